@@ -1,0 +1,1 @@
+"""Classifiers on the encoder: training, evaluation and prediction."""

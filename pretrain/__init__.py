@@ -1,0 +1,1 @@
+"""Contrastive and masked-LM pre-training."""

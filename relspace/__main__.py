@@ -1,0 +1,5 @@
+import sys
+
+from relspace.apps.cli import main
+
+sys.exit(main())

@@ -1,0 +1,60 @@
+"""The `relspace` command. Only the chosen command's module is imported, so help and errors are quick."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from relspace.errors import JobError, UserError
+
+COMMANDS = {
+    "inspect": "show a file's format and counts",
+    "convert": "write any readable file as JSON lines",
+    "download": "fetch a public benchmark",
+    "align": "label raw text with a table of facts",
+    "prepare": "tokenise a pre-training corpus",
+    "pretrain": "train the encoder on sentence pairs",
+    "finetune": "train a classifier",
+    "evaluate": "score a classifier on a labelled file",
+    "predict": "label a file with a classifier",
+    "fewshot": "score a frozen encoder on N-way K-shot episodes",
+    "index": "build a search index",
+    "search": "find sentences with a similar relation",
+}
+
+
+def usage() -> str:
+    rows = "\n".join(f"  {name:<10}{purpose}" for name, purpose in COMMANDS.items())
+    return f"usage: relspace COMMAND [--help] ...\n\ncommands:\n{rows}"
+
+
+def dispatch(name: str, words: Sequence[str]) -> None:
+    if name not in COMMANDS:
+        raise UserError(f"unknown command {name!r}; choose from {', '.join(COMMANDS)}")
+    import tyro
+
+    command = importlib.import_module(f"relspace.apps.commands.{name}")
+    style = (tyro.conf.FlagCreatePairsOff, tyro.conf.OmitArgPrefixes)
+    command.run(tyro.cli(command.Arguments, args=words, prog=f"relspace {name}", config=style))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    if not words or words[0] in ("-h", "--help"):
+        print(usage())
+        return 0
+    try:
+        dispatch(words[0], words[1:])
+    except (UserError, JobError) as error:
+        print(f"relspace: {error}", file=sys.stderr)
+        return error.exit_status
+    except BrokenPipeError:
+        # The reader left, as `head` does; keep the flush at exit from complaining.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        print(f"relspace: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,1 @@
+"""Instances and the files they come from."""

@@ -1,0 +1,25 @@
+"""The one record that every reader yields and every stage takes."""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Entity:
+    """A mention, as a half-open span of code points."""
+
+    start: int
+    end: int
+    id: str | None = None
+    type: str | None = None
+
+
+@dataclass(slots=True)
+class Instance:
+    text: str
+    head: Entity
+    tail: Entity
+    labels: tuple[str, ...] = ()
+    id: str | None = None
+
+    def name(self, entity: Entity) -> str:
+        return self.text[entity.start : entity.end]

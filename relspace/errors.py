@@ -1,0 +1,13 @@
+"""Failures that are reported as one message, without a traceback."""
+
+
+class UserError(ValueError):
+    """A mistake in the input or the settings. The message names the cause."""
+
+    exit_status = 2
+
+
+class JobError(RuntimeError):
+    """A job that had valid input but cannot go on."""
+
+    exit_status = 1

@@ -1,0 +1,1 @@
+"""Marking, packing, the encoder, the model folder and metrics."""

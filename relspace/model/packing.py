@@ -1,0 +1,35 @@
+"""Sentences as one flat run of tokens. NumPy only, so that samplers need no torch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+def bounds_of(lengths: np.ndarray) -> np.ndarray:
+    """Where each run starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def concatenated_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`range(start, start + length)` for every pair, end to end."""
+    bounds = bounds_of(lengths)
+    return np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1])
+
+
+@dataclass(frozen=True)
+class PackedBatch:
+    """The encoder's input. Sentence i is `ids[bounds[i]:bounds[i + 1]]`."""
+
+    ids: np.ndarray
+    bounds: np.ndarray
+    rows: np.ndarray
+    """The places in `ids` whose last-layer states are wanted, in any order, repeats allowed."""
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.bounds)
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Each token's place within its sentence."""
+        return concatenated_ranges(np.zeros_like(self.lengths), self.lengths)

@@ -1,0 +1,1 @@
+"""Ray start-up, safe writes and progress reports."""
