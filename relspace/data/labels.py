@@ -1,0 +1,33 @@
+"""Which label means that there is no relation."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from relspace.errors import UserError
+
+# Letters and digits only. Plainest first: beside `no_relation`, `other` is a relation like any other.
+USUAL_NAMES = (
+    *("norelation", "norel", "na", "nota", "none", "p0", "unrelated", "notrelated", "관계없음", "无关系"),
+    *("unanswerable", "other", "unknown"),
+)
+
+
+@lru_cache(maxsize=4096)
+def _bare(label: str) -> str:
+    return re.sub(r"[\W_]", "", label.lower())
+
+
+def is_no_relation(label: str, given: str | None = None) -> bool:
+    return _bare(label) in USUAL_NAMES if given is None else label == given
+
+
+def no_relation_label(labels: Iterable[str], given: str | None = None) -> str | None:
+    """The one of `labels` that means no relation, or None. A `given` label must be among them."""
+    known = sorted(set(labels))
+    if given is None:
+        usual = filter(is_no_relation, known)
+        return min(usual, key=lambda label: USUAL_NAMES.index(_bare(label)), default=None)
+    if given not in known:
+        raise UserError(f"--no-relation {given!r} is not a label of the data, which has {known[:20]}")
+    return given

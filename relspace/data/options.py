@@ -1,0 +1,31 @@
+"""What a user can say about a data file when its content does not."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How data files are read."""
+
+    text_column: str | None = None
+    """Column or JSON key with the sentence."""
+    head_column: str | None = None
+    """Column with the head's name."""
+    tail_column: str | None = None
+    """Column with the tail's name."""
+    label_column: str | None = None
+    """Column with the relation."""
+    offset_columns: str | None = None
+    """Columns with the head's start and end and the tail's start and end, separated by commas."""
+    offset_unit: Literal["char", "word", "byte", "utf16"] | None = None
+    """What offsets count. Found from the data by default."""
+    offset_end: Literal["exclusive", "inclusive"] | None = None
+    """Whether an end offset lies past the entity or on its last unit. Found from the data by default."""
+    no_relation: str | None = None
+    """The label that means no relation, if it has none of the usual names (NA, no_relation, Other, ...)."""
+    label_names: Path | None = None
+    """JSON file that renames labels as they are read, such as FewRel's pid2name.json."""
+    skip_bad_rows: bool = False
+    """Leave out and count rows that cannot be read, instead of stopping."""
