@@ -1,0 +1,35 @@
+"""The model card, filled from the runs that made the model."""
+
+import json
+from typing import Any
+
+OPENING = """\
+---
+library_name: relspace
+tags:
+- relation-extraction
+---
+
+# A relspace relation encoder
+
+It turns a sentence with two marked entities into a vector for the relation between them.
+
+```python
+import relspace
+
+model = relspace.load("path/to/this/folder")
+model.encode(["<e1>Bill Gates</e1> founded <e2>Microsoft</e2>."])
+```
+
+The licences of the base encoder and of the data below apply to these weights.
+"""
+
+
+def render_card(history: list[dict[str, Any]]) -> str:
+    sections = [OPENING]
+    for entry in history:
+        facts = {name: value for name, value in entry.items() if name != "stage"}
+        # Indented JSON is a code block that no file or label name can break out of.
+        lines = json.dumps(facts, indent=2, ensure_ascii=False).split("\n")
+        sections.append(f"## {entry['stage'].capitalize()}\n\n" + "".join(f"    {line}\n" for line in lines))
+    return "\n".join(sections)

@@ -1,0 +1,31 @@
+"""Where and in what precision a model runs."""
+
+from typing import Literal
+
+import torch
+
+from relspace.errors import UserError
+
+Precision = Literal["auto", "bf16", "fp32"]
+# Narrower models spend their time outside matrix products, where bf16 gains nothing on a CPU.
+NARROWEST_CPU_BF16 = 256
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    except RuntimeError:
+        raise UserError(f"unknown device {name!r}; use cpu, cuda or cuda:N") from None
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UserError(f"device {name} was asked for, but torch sees {torch.cuda.device_count()} GPUs")
+    return device
+
+
+def inference_dtype(precision: Precision, device: torch.device, width: int) -> torch.dtype:
+    if precision != "auto":
+        return {"bf16": torch.bfloat16, "fp32": torch.float32}[precision]
+    if device.type == "cuda":
+        quicker = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        quicker = width >= NARROWEST_CPU_BF16 and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if quicker else torch.float32

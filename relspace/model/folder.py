@@ -1,0 +1,100 @@
+"""The model folder that the stages exchange. Stock `AutoModel.from_pretrained` loads its encoder."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from relspace.errors import UserError
+from relspace.model.card import render_card
+from relspace.model.marking import Marking
+from relspace.model.source import MANIFEST, check_model, is_model_folder
+from relspace.model.vocabulary import Vocabulary
+from relspace.runtime.atomic import atomic_folder
+from relspace.runtime.manifest import read_manifest, write_manifest
+
+FORMAT_VERSION = 1
+CONFIG, WEIGHTS, HEAD_WEIGHTS = "config.json", "model.safetensors", "head.safetensors"
+CENTRES = "centres.safetensors"
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    config: dict[str, Any]
+    weights: dict[str, torch.Tensor]
+    """Under stock transformers' names."""
+    vocabulary: Vocabulary
+    history: list[dict[str, Any]] = field(default_factory=list)
+    """An entry a training stage, oldest first, each with a `stage` name. The card shows them."""
+    head: dict[str, Any] | None = None
+    """A classifier's settings and label names."""
+    head_weights: dict[str, torch.Tensor] = field(default_factory=dict)
+    centres: dict[str, torch.Tensor] = field(default_factory=dict)
+    """Mean unit vectors of pre-training's `sentences` and `descriptions`, valid for these weights only."""
+
+
+def load_model(source: str | Path) -> StoredModel:
+    """From our folder, which needs no transformers import, or from any stock encoder."""
+    vocabulary = load_vocabulary(source)
+    if not is_model_folder(source):
+        from relspace.model.hub import import_weights
+
+        config, weights = import_weights(str(source), vocabulary.marking)
+        origin = Path(source).resolve().name if Path(source).is_dir() else str(source)
+        return StoredModel(config, weights, vocabulary, [{"stage": "base encoder", "model": origin}])
+    folder = Path(source)
+    manifest = read_manifest(folder / MANIFEST, FORMAT_VERSION, "model")
+    try:
+        config, weights = json.loads((folder / CONFIG).read_bytes()), load_file(folder / WEIGHTS)
+        head_weights = load_file(folder / HEAD_WEIGHTS) if manifest["head"] else {}
+        centres = load_file(folder / CENTRES) if manifest["centres"] else {}
+    except (SafetensorError, ValueError) as error:
+        raise UserError(f"the model in {folder} is damaged: {error}") from None
+    history, head = manifest["history"], manifest["head"]
+    return StoredModel(config, weights, vocabulary, history, head, head_weights, centres)
+
+
+def load_vocabulary(source: str | Path) -> Vocabulary:
+    check_model(source)
+    if is_model_folder(source):
+        manifest = read_manifest(Path(source) / MANIFEST, FORMAT_VERSION, "model")
+        return Vocabulary.read(Path(source), Marking(**manifest["marking"]))
+    from relspace.model.hub import import_vocabulary
+
+    return import_vocabulary(str(source))
+
+
+def save_model(model: StoredModel, folder: Path) -> None:
+    """Publish the model as `folder`, which must be new or empty."""
+    with atomic_folder(folder) as partial:
+        write_model(model, partial)
+
+
+def write_model(model: StoredModel, folder: Path) -> None:
+    """Write into a folder that exists. The manifest comes last and marks the model as complete."""
+    (folder / CONFIG).write_text(json.dumps(model.config, indent=2))
+    save_tensors(model.weights, folder / WEIGHTS)
+    if model.head:
+        save_tensors(model.head_weights, folder / HEAD_WEIGHTS)
+    if model.centres:
+        save_tensors(model.centres, folder / CENTRES)
+    model.vocabulary.write(folder)
+    (folder / "README.md").write_text(render_card(model.history), encoding="utf-8")
+    fields = {
+        "marking": asdict(model.vocabulary.marking),
+        "head": model.head,
+        "centres": list(model.centres),
+        "history": model.history,
+    }
+    write_manifest(folder / MANIFEST, FORMAT_VERSION, fields)
+
+
+def save_tensors(tensors: dict[str, torch.Tensor], path: Path) -> None:
+    try:
+        save_file({name: each.contiguous() for name, each in tensors.items()}, path, {"format": "pt"})
+    except SafetensorError as error:
+        raise OSError(f"cannot write {path.name}: {error}") from None

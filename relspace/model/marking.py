@@ -1,0 +1,113 @@
+"""The one path from tokenised sentences to the encoder's input: markers, blanks and the window."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from relspace.errors import UserError
+from relspace.model.packing import PackedBatch, bounds_of, concatenated_ranges
+from relspace.model.tokenizing import Tokenized
+
+SHORTEST_WINDOW = 12
+# The four markers cut a sentence into five segments.
+SEGMENTS = np.arange(5)
+OUTER = (SEGMENTS == 0) | (SEGMENTS == 4)
+
+
+@dataclass(frozen=True)
+class Marking:
+    """The ids that are not text, and the most tokens a marked sentence may have."""
+
+    start: int
+    end: int
+    mask: int | None
+    head_open: int
+    head_close: int
+    tail_open: int
+    tail_close: int
+    head_blank: int
+    tail_blank: int
+    max_length: int
+
+    def __post_init__(self) -> None:
+        if self.max_length < SHORTEST_WINDOW:
+            raise UserError(f"--max-length must be at least {SHORTEST_WINDOW}, to hold both entities")
+
+
+@dataclass(frozen=True)
+class Marked:
+    ids: np.ndarray
+    bounds: np.ndarray
+    markers: np.ndarray
+    """A row a sentence, of places in `ids`: the head's opening and closing marker, then the tail's."""
+    text_places: np.ndarray
+    """The places in `ids` that hold the sentences' own tokens."""
+
+    def packed(self) -> PackedBatch:
+        """Asks for the opening markers, so that `states.view(n, -1)` are the relation vectors."""
+        return PackedBatch(self.ids, self.bounds, self.markers[:, ::2].ravel())
+
+
+def mark(sentences: Tokenized, marking: Marking, blanks: np.ndarray | None = None) -> Marked:
+    """`blanks` says, for each sentence, whether to hide its head and whether to hide its tail."""
+    count, cuts = len(sentences), sentences.cuts
+    blanks = np.zeros((count, 2), bool) if blanks is None else blanks
+    turn = _marker_turns(cuts[:, 1:5])
+    edges = np.sort(cuts, axis=1)
+    inside = (turn[:, ::2, None] < SEGMENTS) & (turn[:, 1::2, None] >= SEGMENTS)
+    kept = np.where((inside & blanks[:, :, None]).any(1), 0, np.diff(edges))
+    room = marking.max_length - 6 - blanks.sum(1)
+    long = kept.sum(1) > room
+    kept[long] = _window(kept[long], inside[long].any(1), room[long])
+
+    # A shortened segment keeps both its ends; an outer one keeps the end that touches an entity.
+    front = (kept + 1) // 2
+    front[:, 0], front[:, 4] = 0, kept[:, 4]
+    back = kept - front
+
+    # Each segment follows one token that is not text: the start token, or a marker and maybe its blank.
+    row = np.arange(count)[:, None]
+    inserted = np.ones((count, 5), np.int64)
+    inserted[row, turn[:, ::2] + 1] += blanks
+    sizes = inserted + kept
+    sizes[:, 4] += 1
+    places = bounds_of(sizes.ravel())
+    slots, bounds = places[:-1].reshape(count, 5), places[::5]
+    markers = slots[row, turn + 1]
+
+    ids = np.empty(places[-1], np.int64)
+    ids[bounds[:-1]], ids[bounds[1:] - 1] = marking.start, marking.end
+    ids[markers] = marking.head_open, marking.head_close, marking.tail_open, marking.tail_close
+    ids[markers[blanks[:, 0], 0] + 1] = marking.head_blank
+    ids[markers[blanks[:, 1], 2] + 1] = marking.tail_blank
+    text_places = concatenated_ranges((slots + inserted).ravel(), kept.ravel())
+    sources = np.stack([edges[:, :-1], edges[:, 1:] - back], axis=2).ravel()
+    ids[text_places] = sentences.tokens[concatenated_ranges(sources, np.stack([front, back], 2).ravel())]
+    return Marked(ids, bounds, markers, text_places)
+
+
+def _marker_turns(spans: np.ndarray) -> np.ndarray:
+    """Each marker's turn, 0 to 3. At one place, markers close before they open, and they nest."""
+    head_start, head_end, tail_start, tail_end = spans.T
+    head_outside = (head_start < tail_start) | ((head_start == tail_start) & (head_end >= tail_end))
+    ties = np.where(head_outside[:, None], [2, 1, 3, 0], [3, 0, 2, 1])
+    ties[:, 1::2] += 4 * (spans[:, ::2] == spans[:, 1::2])  # a name without tokens still opens first
+    return np.argsort(np.argsort(spans * 8 + ties, axis=1), axis=1)
+
+
+def _window(lengths: np.ndarray, mentions: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """Give the room to the mentions first, then to the text between them, then to the text around."""
+    kept = np.zeros_like(lengths)
+    for chosen in (mentions, ~mentions & ~OUTER, OUTER):
+        kept += _share(lengths * chosen, room - kept.sum(1))
+    return kept
+
+
+def _share(wishes: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """Split each row's room evenly among its wishes; what a small wish leaves goes to the larger."""
+    given = np.zeros_like(wishes)
+    row = np.arange(len(wishes))
+    for served, column in enumerate(np.argsort(wishes, axis=1, kind="stable").T):
+        fair = (room - given.sum(1)) // (wishes.shape[1] - served)
+        given[row, column] = np.minimum(wishes[row, column], fair)
+    return given

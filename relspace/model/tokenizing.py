@@ -1,0 +1,94 @@
+"""Instances to token ids, with the entities' places kept. Markers come later, in `marking`."""
+
+import hashlib
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Self
+
+import numpy as np
+import orjson
+from tokenizers import Tokenizer
+
+from relspace.data.instance import Instance
+from relspace.model.packing import bounds_of
+
+CACHED_WORDS = 500_000
+# Flags a word with no space before it, which byte-level vocabularies spell differently.
+UNSPACED = "\n"
+
+
+@dataclass(frozen=True)
+class Tokenized:
+    tokens: np.ndarray
+    cuts: np.ndarray
+    """A row a sentence, of places in `tokens`: start, head start and end, tail start and end, end."""
+
+    def __len__(self) -> int:
+        return len(self.cuts)
+
+    def __getitem__(self, sentences: np.ndarray | slice) -> Self:
+        return type(self)(self.tokens, self.cuts[sentences])
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.cuts[:, 5] - self.cuts[:, 0]
+
+
+def spans_of(instances: Sequence[Instance]) -> np.ndarray:
+    spans = [(each.head.start, each.head.end, each.tail.start, each.tail.end) for each in instances]
+    return np.array(spans, np.int64).reshape(-1, 4)
+
+
+class SentenceTokenizer:
+    """Cuts the text at the entities' ends and at spaces, and tokenises each distinct word once."""
+
+    def __init__(self, definition: str) -> None:
+        """`definition` is the text of a `tokenizer.json`."""
+        self.definition = definition
+        self._tokenizer = Tokenizer.from_str(definition)
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._tokenizer.encode_special_tokens = True  # "[SEP]" in a sentence is text
+        self._words: dict[str, bytes] = {}
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str]]:
+        return type(self), (self.definition,)
+
+    def fingerprint(self) -> str:
+        """Equal for tokenizers that give the same ids, whichever library version saved them."""
+        vocabulary = sorted(self._tokenizer.get_vocab(with_added_tokens=False).items())
+        probe = self._tokenizer.encode("Émile's CAFÉ, 東京 2.5", add_special_tokens=False).ids
+        return hashlib.sha256(orjson.dumps([vocabulary, probe])).hexdigest()
+
+    def __call__(self, instances: Sequence[Instance]) -> Tokenized:
+        return self.tokenize([instance.text for instance in instances], spans_of(instances))
+
+    def tokenize(self, texts: Sequence[str], spans: np.ndarray) -> Tokenized:
+        order = np.argsort(spans, axis=1, kind="stable")
+        pieces = []
+        for text, (a, b, c, d) in zip(texts, np.take_along_axis(spans, order, 1).tolist(), strict=True):
+            for start, end in ((0, a), (a, b), (b, c), (c, d), (d, None)):
+                words = text[start:end].split()
+                if words and not text[start].isspace() and not (start and text[start - 1].isspace()):
+                    words[0] = UNSPACED + words[0]
+                pieces.append(words)
+        ids_of = self._learn(set(chain.from_iterable(pieces))).__getitem__
+        runs = [b"".join(map(ids_of, words)) for words in pieces]
+        bounds = bounds_of(np.fromiter(map(len, runs), np.int64, len(runs)) // 4)
+        starts = bounds[:-1].reshape(-1, 5)
+        entities = np.take_along_axis(starts[:, 1:], np.argsort(order, axis=1), 1)
+        cuts = np.column_stack([starts[:, 0], entities, bounds[5::5]])
+        return Tokenized(np.frombuffer(b"".join(runs), np.int32), cuts)
+
+    def _learn(self, words: set[str]) -> dict[str, bytes]:
+        if len(self._words) > CACHED_WORDS:
+            self._words = {}
+        known = self._words
+        new = [word for word in words if word not in known]
+        spelled = [word[1:] if word[0] == UNSPACED else " " + word for word in new]
+        encodings = self._tokenizer.encode_batch_fast(spelled, add_special_tokens=False)
+        for word, encoding in zip(new, encodings, strict=True):
+            known[word] = array("i", encoding.ids).tobytes()
+        return known

@@ -1,0 +1,53 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import AutoTokenizer
+
+from relspace.data.instance import Entity, Instance
+from relspace.data.marked_text import parse_marked
+from relspace.model.folder import load_vocabulary
+from relspace.model.marking import mark
+
+
+@pytest.fixture(scope="module", params=["tiny_bert", "tiny_roberta"])
+def pair(request):
+    folder = request.getfixturevalue(request.param)
+    return load_vocabulary(folder), AutoTokenizer.from_pretrained(folder)
+
+
+@given(st.lists(st.text("abThe.,é東", min_size=1, max_size=6), min_size=2, max_size=8), st.data())
+def test_ids_equal_the_stock_tokenizers(pair, words, data):
+    vocabulary, stock = pair
+    head, tail = (data.draw(st.integers(0, len(words) - 1)) for _ in "ht")
+    starts = [sum(len(word) + 1 for word in words[:i]) for i in range(len(words))]
+    entities = [Entity(starts[i], starts[i] + len(words[i])) for i in (head, tail)]
+    result = vocabulary.tokenizer([Instance(" ".join(words), *entities)])
+
+    def ids(some):
+        return stock(" ".join(some), add_special_tokens=False)["input_ids"]
+
+    assert result.tokens.tolist() == ids(words)
+    assert result.cuts[0, 1:5].tolist() == [len(ids(words[:i])) for i in (head, head + 1, tail, tail + 1)]
+
+
+def test_special_tokens_typed_in_a_sentence_stay_text(pair):
+    vocabulary, _ = pair
+    sentence = parse_marked("<e1>a</e1> [SEP] [MASK] [unused0] [E1] </s> <mask> <e2>b</e2>")
+    marked = mark(vocabulary.tokenizer([sentence]), vocabulary.marking)
+    marking = vocabulary.marking
+    assert not {marking.end, marking.mask, marking.head_open} & set(marked.ids[marked.text_places].tolist())
+
+
+def test_an_entity_may_end_inside_a_word(tiny_bert):
+    tokenizer = load_vocabulary(tiny_bert).tokenizer
+    glued, spaced = (
+        tokenizer([parse_marked(text)])
+        for text in ("<e1>bill</e1>gates <e2>was</e2>born", "<e1>bill</e1> \n gates <e2>was</e2>\xa0born")
+    )
+    assert glued.tokens.tolist() == spaced.tokens.tolist()
+    assert glued.cuts.tolist() == [[0, 0, 1, 2, 3, 4]]
+
+
+def test_no_sentences_give_no_ids(pair):
+    vocabulary, _ = pair
+    assert len(mark(vocabulary.tokenizer([]), vocabulary.marking).ids) == 0
