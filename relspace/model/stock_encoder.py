@@ -32,6 +32,8 @@ class StockEncoder(Encoder):
         )
         # Either way a parameter is named "model." and then its stock name.
         self.model = model if masked_lm else torch.nn.ModuleDict({self.prefix: model.base_model})
+        # The encoder goes first, so that a tied weight is known by its name there.
+        self.model._modules = {self.prefix: model.base_model, **self.model._modules}
         self.shapes = {name: tuple(p.shape) for name, p in self.model.named_parameters()}
         self._load(weights)
         self.train()

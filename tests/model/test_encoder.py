@@ -36,7 +36,8 @@ def test_states_loss_and_gradients_equal_those_of_transformers(family):
     targets = torch.arange(len(BATCH.rows))
     expected, logits = stock_outputs(model, BATCH)
     expected_loss = F.cross_entropy(logits, targets, reduction="sum")
-    names, parameters = zip(*model.named_parameters(), strict=True)
+    named = dict(model.named_parameters(remove_duplicate=False))
+    names, parameters = list(named), list(named.values())
     expected_gradients = torch.autograd.grad(expected_loss + weighted_sum(expected), parameters)
 
     states = encoder(BATCH)
@@ -46,7 +47,9 @@ def test_states_loss_and_gradients_equal_those_of_transformers(family):
     assert_close(states, expected, atol=2e-5, rtol=1e-5)
     assert_close(loss, expected_loss)
     gradients = encoder.to_stock({name: p.grad for name, p in encoder.named_parameters()})
-    assert_close(gradients, dict(zip(names, expected_gradients, strict=True)), atol=2e-4, rtol=1e-4)
+    assert len(gradients) == len(list(model.parameters()))
+    expected = dict(zip(names, expected_gradients, strict=True))
+    assert_close(gradients, {name: expected[name] for name in gradients}, atol=2e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("family", EACH_KIND)
@@ -62,7 +65,7 @@ def test_stock_names_round_trip_without_reading_the_parameters(family):
     assert_close(encoder.from_stock(stock), tensors, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("family", EACH_KIND + ["modernbert"])
+@pytest.mark.parametrize("family", [*EACH_KIND, "modernbert"])
 def test_a_bare_model_loads_and_gets_a_fresh_head(family):
     model = stock_model(family)
     weights = model.base_model.state_dict() | {"pooler.dense.bias": torch.zeros(32)}
