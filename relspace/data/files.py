@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import reprlib
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +14,24 @@ from relspace.errors import UserError
 
 MAX_ROW_CHARACTERS = 16_000_000
 ROW_TOO_LONG = f"the row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters"
+SAMPLE_CHARACTERS = 65_536
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring, _SHORT.maxlist, _SHORT.maxlevel = 80, 20, 2
+
+
+def quote(value: object) -> str:
+    """A user's value for a message: short, and with control characters escaped."""
+    return _SHORT.repr(value)
 
 
 def error_at(path: Path, line: int, cause: object) -> UserError:
     return UserError(f"{path}, line {line}: {cause}")
+
+
+def plain_suffix(path: Path) -> str:
+    """The lower-case extension under any .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 @contextmanager
@@ -29,20 +44,39 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[IO[str]]:
-    """UTF-8 text without its byte order mark; every kind of line end arrives as a line feed."""
+def open_text(path: Path, newline: str | None = None) -> Iterator[IO[str]]:
+    """UTF-8 text without its byte order mark. `newline` is as for `open`."""
     try:
-        with open_bytes(path) as file, io.TextIOWrapper(file, encoding="utf-8-sig") as text:
+        with open_bytes(path) as file, io.TextIOWrapper(file, "utf-8-sig", newline=newline) as text:
             yield text
     except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        raise error_at(
+            path, _first_undecodable_line(path), "not UTF-8 text; save the file as UTF-8"
+        ) from None
 
 
-def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, with their line ends."""
+def _first_undecodable_line(path: Path) -> int:
+    line = 1
+    with open_bytes(path) as file, io.TextIOWrapper(file, "utf-8", errors="replace") as text:
+        for block in iter(partial(text.read, SAMPLE_CHARACTERS), ""):
+            good, bad, _ = block.partition("\ufffd")
+            line += good.count("\n")
+            if bad:
+                break
+    return line
+
+
+def text_sample(path: Path) -> str:
+    """The start of a text file, from which its layout is told."""
     with open_text(path) as file:
+        return file.read(SAMPLE_CHARACTERS)
+
+
+def numbered_lines(path: Path, *, verbatim: bool = False) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank; with `verbatim`, all lines, and their ends untranslated."""
+    with open_text(path, "" if verbatim else None) as file:
         for number, line in enumerate(iter(partial(file.readline, MAX_ROW_CHARACTERS + 1), ""), 1):
             if len(line) > MAX_ROW_CHARACTERS:
                 raise error_at(path, number, ROW_TOO_LONG)
-            if not line.isspace():
+            if verbatim or not line.isspace():
                 yield number, line

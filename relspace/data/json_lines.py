@@ -1,21 +1,30 @@
 """The JSON line that holds an instance on disk: OpenNRE's, with character offsets."""
 
 import gzip
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import orjson
 
+from relspace.data.files import quote
 from relspace.data.instance import Entity, Instance, Word
-from relspace.data.spans import checked_span, word_span
+from relspace.data.labels import as_labels, tidy
+from relspace.data.mentions import check_name, occurrences
+from relspace.data.report import ROW_ERRORS, explain
+from relspace.data.spans import checked_span, join_words, whole_number, word_span
+from relspace.errors import UserError
 from relspace.runtime.atomic import atomic_file
 
 Record = dict[str, Any]
 
+WORD_FIELDS = ("start", "end", "pos", "ner", "parent", "dependency")
+
 
 def _entity_record(text: str, entity: Entity) -> Record:
-    record = {"name": text[entity.start : entity.end], "pos": [entity.start, entity.end]}
+    record: Record = {"name": text[entity.start : entity.end], "pos": [entity.start, entity.end]}
     if entity.id is not None:
         record["id"] = entity.id
     if entity.type is not None:
@@ -25,7 +34,7 @@ def _entity_record(text: str, entity: Entity) -> Record:
 
 def to_record(instance: Instance) -> Record:
     text, labels = instance.text, instance.labels
-    record = {
+    record: Record = {
         "text": text,
         "h": _entity_record(text, instance.head),
         "t": _entity_record(text, instance.tail),
@@ -37,45 +46,81 @@ def to_record(instance: Instance) -> Record:
     if instance.trigger:
         record["trigger"] = list(instance.trigger)
     if instance.words:
-        record["words"] = [[w.start, w.end, w.pos, w.ner, w.parent, w.dependency] for w in instance.words]
+        record["words"] = {field: [getattr(word, field) for word in instance.words] for field in WORD_FIELDS}
     return record
 
 
-def from_record(record: Record) -> Instance:
-    words = record.get("token") or record.get("tokens")
-    text = " ".join(words) if words else record["text"]
-    entities = []
-    for role, key in (("head", "h"), ("tail", "t")):
-        entity = record[key]
-        if isinstance(entity, list):
-            entity = {"id": entity[1], "pos": entity[2]}
-        span = entity["pos"]
-        if isinstance(span[0], list):
-            span = span[0][0], span[0][-1] + 1
-        if words:
-            span = word_span(words, *span, role)
-        entities.append(Entity(*checked_span(text, *span, role), entity.get("id"), entity.get("type")))
-    label = record.get("relation") or record.get("r") or ()
-    trigger = record.get("trigger")
-    return Instance(
+def _entity(text: str, words: Sequence[str] | None, value: Any, role: str, counts: Counter[str]) -> Entity:
+    if type(value) is list:
+        value = {"name": value[0], "id": value[1], "pos": value[2]}
+    place = value["pos"]
+    if type(place[0]) is list:  # FewRel and CP list every word of every mention
+        place = place[0][0], place[0][-1] + 1
+    if len(place) != 2 or type(place) is str:
+        raise UserError(f"the {role}'s pos must be [start, end], not {quote(place)}")
+    start, end = place if words is None else word_span(words, place[0], place[1], role)
+    start, end = checked_span(text, start, end, role)
+    name = value.get("name")
+    if name is not None and name != text[start:end]:
+        check_name(text, (start, end), name, role, counts)
+    kind = value.get("type")
+    return Entity(start, end, tidy(value.get("id")), None if kind is None else tidy(kind))
+
+
+def _add_annotations(instance: Instance, record: Record, words: Sequence[str] | None) -> None:
+    text, trigger, columns = instance.text, record.get("trigger"), record.get("words")
+    if isinstance(trigger, str):
+        instance.trigger = next(iter(occurrences(text, trigger.strip())), None)
+    elif trigger:
+        start, end = trigger if words is None else word_span(words, trigger[0], trigger[1], "trigger")
+        instance.trigger = checked_span(text, start, end, "trigger")
+    if isinstance(columns, dict):
+        rows = zip(*(columns[field] for field in WORD_FIELDS), strict=True)
+        instance.words = tuple(
+            Word(whole_number(s, "word"), whole_number(e, "word"), *rest) for s, e, *rest in rows
+        )
+        if not all(0 <= word.start <= word.end <= len(text) for word in instance.words):
+            raise UserError("a word's span is outside its text")
+
+
+def parse_record(record: Record, counts: Counter[str]) -> Instance:
+    """An OpenNRE, FewRel, CP or MTB record. Raises any of ROW_ERRORS."""
+    text, words = record.get("text"), None
+    if type(text) is not str:
+        listed = record.get("token") or record.get("tokens")
+        if not listed:
+            raise UserError("the row has no 'text' or 'token'")
+        text, words = join_words(listed)
+    label = record.get("relation")
+    instance = Instance(
         text,
-        *entities,
-        (label,) if isinstance(label, str) else tuple(label),
-        record.get("id"),
-        tuple(trigger) if trigger else None,
-        tuple(Word(*word) for word in record.get("words", ())),
+        _entity(text, words, record["h"], "head", counts),
+        _entity(text, words, record["t"], "tail", counts),
+        as_labels(record.get("r", record.get("label")) if label is None else label),
+        tidy(record["id"]) if "id" in record else None,
     )
+    if "trigger" in record or "words" in record:
+        _add_annotations(instance, record, words)
+    return instance
+
+
+def from_record(record: Record) -> Instance:
+    try:
+        return parse_record(record, Counter())
+    except ROW_ERRORS as error:
+        raise UserError(explain(error)) from None
 
 
 def write_instances(path: Path, instances: Iterable[Instance]) -> int:
     """Write the file whole or not at all, gzipped if its name ends in .gz. Returns the count."""
+    lines = (orjson.dumps(to_record(instance)) for instance in instances)
     count = 0
     with (
         atomic_file(path) as partial,
         partial.open("wb") as plain,
-        gzip.GzipFile("", "wb", 3, plain, mtime=0) if path.suffix == ".gz" else plain as file,
+        gzip.GzipFile("", "wb", 3, plain, mtime=0) if path.suffix.lower() == ".gz" else plain as file,
     ):
-        for instance in instances:
-            file.write(orjson.dumps(to_record(instance), option=orjson.OPT_APPEND_NEWLINE))
-            count += 1
+        while block := list(islice(lines, 256)):
+            file.write(b"\n".join(block) + b"\n")
+            count += len(block)
     return count

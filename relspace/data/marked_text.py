@@ -7,10 +7,17 @@ from relspace.data.spans import checked_span
 from relspace.errors import UserError
 
 TAG = re.compile(r"(</?e[12]>)", re.IGNORECASE)
+BRACKET_TAG = re.compile(r"(\[/?E[12]\])")
 TAGS = ("<e1>", "</e1>", "<e2>", "</e2>")
 
 
+def is_marked(text: str) -> bool:
+    return bool(TAG.search(text)) or "[/E1]" in text
+
+
 def parse_marked(text: str) -> Instance:
+    if not TAG.search(text):
+        text = BRACKET_TAG.sub(lambda tag: f"<{tag[0][1:-1]}>", text)
     pieces = TAG.split(text)
     places: dict[str, int] = {}
     length = 0

@@ -23,6 +23,8 @@ class ReadOptions:
     """What offsets count. Found from the data by default."""
     offset_end: Literal["exclusive", "inclusive"] | None = None
     """Whether an end offset lies past the entity or on its last unit. Found from the data by default."""
+    sheet: str | None = None
+    """Sheet of an Excel workbook, if several hold sentences."""
     no_relation: str | None = None
     """The label that means no relation, if it has none of the usual names (NA, no_relation, Other, ...)."""
     label_names: Path | None = None

@@ -1,65 +1,115 @@
 """Instances from any supported file or folder."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import orjson
 
-from relspace.data.files import error_at, numbered_lines
+from relspace.data.files import open_text, quote
+from relspace.data.folders import check_readable, expand_paths
+from relspace.data.formats.detection import open_source
 from relspace.data.instance import Instance
-from relspace.data.json_lines import from_record
-from relspace.data.marked_text import parse_marked
+from relspace.data.labels import as_labels
 from relspace.data.options import ReadOptions
-from relspace.data.report import ReadReport
+from relspace.data.report import ROW_ERRORS, ReadReport, explain
 from relspace.errors import UserError
 
 __all__ = ["ReadReport", "check_readable", "expand_paths", "read_instances"]
 
+Labels = tuple[str, ...]
 
-def expand_paths(paths: Path | Sequence[Path]) -> list[Path]:
-    files = []
-    for path in [paths] if isinstance(paths, Path) else paths:
-        found = sorted(path.iterdir()) if path.is_dir() else [path]
-        files += [file for file in found if file == path or "2" not in file.stem]
-    return files
+DEFAULT_OPTIONS = ReadOptions()
 
 
-def check_readable(paths: Sequence[Path]) -> None:
-    for path in paths:
-        if not path.exists():
-            raise UserError(f"{path} does not exist")
-        if not (any(path.iterdir()) if path.is_dir() else path.stat().st_size):
-            raise UserError(f"{path} is empty")
+def _label_names(path: Path | None) -> dict[str, str]:
+    """Reads `{label: name}`, `{label: [name, description]}` or `{name: number}`."""
+    if path is None:
+        return {}
+    check_readable(path)
+    with open_text(path) as file:
+        content = file.read()
+    try:
+        pairs = orjson.loads(content).items()
+        return {
+            str(new) if type(new) is int else old: old if type(new) is int else as_labels(new)[0]
+            for old, new in pairs
+        }
+    except ROW_ERRORS as error:
+        raise UserError(f"{path} is not a JSON object from labels to names: {explain(error)}") from None
 
 
-def _parse(line: str) -> Iterator[Instance]:
-    if line[0] not in "[{":
-        yield parse_marked(line.strip())
+class _KnownLabels(dict[Labels, Labels]):
+    """Checks and renames each distinct set of labels once."""
+
+    def __init__(self, names: dict[str, str], required: bool) -> None:
+        self._names, self._required = names, required
+        self._spellings: dict[str, str] = {}
+
+    def __missing__(self, labels: Labels) -> Labels:
+        if self._required and not labels:
+            raise UserError("the row has no label (in a table, --label-column names the column)")
+        renamed = tuple(dict.fromkeys(self._names.get(label, label) for label in labels))
+        for label in renamed:
+            if (earlier := self._spellings.setdefault(label.casefold(), label)) != label:
+                raise UserError(
+                    f"the label {quote(label)} was spelt {quote(earlier)} before; use one spelling"
+                )
+        self[labels] = renamed
+        return renamed
+
+
+def _read_file(
+    path: Path, options: ReadOptions, report: ReadReport, known: _KnownLabels
+) -> Iterator[Instance]:
+    source = open_source(path, options)
+    if source is None:
         return
-    value = orjson.loads(line)
-    if isinstance(value, list):
-        yield from map(from_record, value)
-    elif "h" in value:
-        yield from_record(value)
-    else:
-        for label, records in value.items():
-            yield from (from_record({**record, "relation": label}) for record in records)
+    if source.format not in report.formats:
+        report.formats.append(source.format)
+    parse, counts = source.parse, report.counts
+    for ordinal, (line, row) in enumerate(source.rows, 1):
+        try:
+            instances = parse(row, counts)
+            for instance in instances:
+                instance.labels = known[instance.labels]
+        except ROW_ERRORS as error:
+            message = f"{path}, {source.place.format(line=line, ordinal=ordinal)}: {explain(error)}"
+            if not options.skip_bad_rows:
+                raise UserError(message) from None
+            counts["skipped"] += 1
+            report.first_skipped = report.first_skipped or message
+        else:
+            yield from instances
 
 
 def read_instances(
     paths: Path | Sequence[Path],
-    options: ReadOptions = ReadOptions(),  # noqa: B008
+    options: ReadOptions = DEFAULT_OPTIONS,
     *,
     report: ReadReport | None = None,
     labelled: bool = False,
 ) -> Iterator[Instance]:
-    check_readable([paths] if isinstance(paths, Path) else paths)
-    for path in expand_paths(paths):
-        for number, line in numbered_lines(path):
-            try:
-                for instance in _parse(line):
-                    if labelled and not instance.labels:
-                        raise UserError("the row has no label")
-                    yield instance
-            except (ValueError, KeyError) as error:
-                raise error_at(path, number, error) from None
+    """Stream the instances of files and folders, each in whatever format its content shows.
+
+    With `labelled`, a row without a label is an error. What was skipped, repaired or ambiguous is counted
+    in `report`; without one, the counts go to standard error at the end.
+    """
+    given = [paths] if isinstance(paths, Path | str) else paths
+    groups = [(path, expand_paths(path)) for path in given]
+    names = _label_names(options.label_names)
+    notes = report or ReadReport()
+    for path, files in groups:
+        empty = True
+        for file in files:
+            instances = _read_file(file, options, notes, _KnownLabels(names, labelled))
+            if first := next(instances, None):
+                empty = False
+                yield first
+                yield from instances
+        if empty:
+            raise UserError(
+                f"{path} holds no instance" + (f" ({notes.summary()})" if notes.summary() else "")
+            )
+    if report is None and notes.summary():
+        print(f"{', '.join(map(str, given))}: {notes.summary()}", file=sys.stderr)

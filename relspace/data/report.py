@@ -2,15 +2,19 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from json import JSONDecodeError
+
+from relspace.data.json_stream import explain_broken
+from relspace.errors import UserError
 
 NOTES = {
     "skipped": "bad rows skipped",
     "left_out": "unusable rows of a distant corpus left out",
     "repaired": "rows with wrong offsets repaired by name",
     "ambiguous": "rows with a name that occurs more than once",
-    "inexact": "rows with a name that matches its text only loosely",
-    "appended": "rows with an argument appended because the text lacks it",
-    "cross_sentence": "document labels left out because no sentence holds both entities",
+    "inexact": "names that differ from their span",
+    "appended": "rows with a name appended because the text lacks it",
+    "unpaired": "labels left out because no sentence holds their two entities",
 }
 
 
@@ -32,3 +36,22 @@ class ReadReport:
         if self.first_skipped:
             parts.append(f"first skipped: {self.first_skipped}")
         return "; ".join(parts)
+
+    def to_json(self) -> dict[str, object]:
+        counts = {key: self.counts[key] for key in NOTES}
+        return {"format": self.format, **counts, "first_skipped": self.first_skipped}
+
+
+ROW_ERRORS = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
+"""What taking apart a row of an unexpected shape can raise. Catching these beats checking every field."""
+
+
+def explain(error: Exception) -> str:
+    """The cause behind one of ROW_ERRORS."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, JSONDecodeError):
+        return explain_broken(error)
+    if isinstance(error, KeyError):
+        return f"the row lacks the key {error}"
+    return f"a value is missing or of the wrong kind ({error})"

@@ -1,30 +1,93 @@
 """From a file's offsets to checked character spans."""
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
+from relspace.data.files import quote
 from relspace.errors import UserError
 
 Span = tuple[int, int]
+
+_BRACKETS = {"-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}"}
+_BRACKET = re.compile("|".join(_BRACKETS), re.IGNORECASE | re.ASCII)
+_WORD = re.compile(r"\S+")
+
+
+def restore_brackets(text: str) -> str:
+    """Undo the Penn Treebank's -LRB- and its like."""
+    return _BRACKET.sub(lambda found: _BRACKETS[found[0].lower()], text)
+
+
+def join_words(words: Sequence[str]) -> tuple[str, Sequence[str]]:
+    """The text of a list of words, and the words as they stand in it."""
+    if type(words) is not list:
+        raise UserError(f"the words must be a list, not {quote(words)}")
+    text = " ".join(words)
+    if "B-" in text or "b-" in text:
+        words = [_BRACKETS.get(word.lower(), word) for word in words]
+        text = " ".join(words)
+    return text, words
+
+
+def whole_number(value: Any, role: str) -> int:
+    """An offset, which a spreadsheet may have turned into "12" or 12.0."""
+    if type(value) is int:
+        return value
+    try:
+        if type(value) is not bool and float(value).is_integer():
+            return int(float(value))
+    except (TypeError, ValueError):
+        pass
+    raise UserError(f"the {role}'s offset {quote(value)} is not a whole number")
+
+
+def _outside(role: str, start: int, end: int, size: int, unit: str) -> UserError:
+    problem = "ends before it starts" if end < start else f"is outside its text of {size} {unit}"
+    return UserError(f"the {role}'s span [{start}, {end}) {problem}")
 
 
 def checked_span(text: str, start: int, end: int, role: str) -> Span:
     """The span without white space at its edges."""
     if type(start) is not int or type(end) is not int:
-        raise UserError(f"the {role}'s offsets must be whole numbers")
+        start, end = whole_number(start, role), whole_number(end, role)
     if not 0 <= start <= end <= len(text):
-        raise UserError(f"the {role}'s span [{start}, {end}) is outside its text of {len(text)} characters")
+        raise _outside(role, start, end, len(text), "characters")
     mention = text[start:end]
     bare = mention.strip()
     if not bare:
         raise UserError(f"the {role} is empty")
-    if len(bare) < len(mention):
+    if bare is not mention:
         start += mention.index(bare)
     return start, start + len(bare)
 
 
 def word_span(words: Sequence[str], start: int, end: int, role: str) -> Span:
     """Where words [start, end) lie once all are joined by single spaces."""
+    if type(start) is not int or type(end) is not int:
+        start, end = whole_number(start, role), whole_number(end, role)
     if not 0 <= start <= end <= len(words):
-        raise UserError(f"the {role}'s span [{start}, {end}) is outside its text of {len(words)} words")
+        raise _outside(role, start, end, len(words), "words")
+    if start == end:
+        raise UserError(f"the {role} is empty")
     first = len("".join(words[:start])) + start
     return first, first + len(" ".join(words[start:end]))
+
+
+def character_span(text: str, start: int, end: int, unit: str, role: str) -> Span:
+    """Turn offsets that count `unit`s of `text` into offsets that count characters."""
+    if unit == "char":
+        return start, end
+    if unit == "word":
+        words = [word.span() for word in _WORD.finditer(text)]
+        if not 0 <= start < end <= len(words):
+            raise _outside(role, start, end, len(words), "words")
+        return words[start][0], words[end - 1][1]
+    encoding, width = ("utf-8", 1) if unit == "byte" else ("utf-16-le", 2)
+    encoded = text.encode(encoding)
+    if not 0 <= start <= end <= len(encoded) // width:
+        raise _outside(role, start, end, len(encoded) // width, f"{unit} units")
+    try:
+        return len(encoded[: start * width].decode(encoding)), len(encoded[: end * width].decode(encoding))
+    except UnicodeDecodeError:
+        raise UserError(f"the {role}'s span [{start}, {end}) cuts a character in two") from None

@@ -1,0 +1,56 @@
+"""`relspace convert`: any readable file to JSON lines."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tyro.conf import Positional
+
+from relspace.data.files import plain_suffix
+from relspace.data.options import ReadOptions
+from relspace.errors import UserError
+
+
+@dataclass
+class Arguments:
+    """Write data files as OpenNRE's JSON lines, with character offsets."""
+
+    files: Positional[list[Path]]
+    """Data files or folders, joined in the order given."""
+    out: Path
+    """The file to write; gzipped if its name ends in .gz."""
+    overwrite: bool = False
+    """Replace --out if it exists. An input is never replaced."""
+    json: bool = False
+    """Print the counts as one JSON object."""
+    read: ReadOptions = field(default_factory=ReadOptions)
+
+
+def _check_output(arguments: Arguments, inputs: list[Path]) -> None:
+    out = arguments.out
+    if plain_suffix(out) in (".csv", ".tsv", ".xlsx", ".parquet"):
+        raise UserError(f"convert writes JSON lines, so {out} would be misnamed; end --out in .jsonl")
+    if not out.exists():
+        return
+    if not out.is_file():
+        raise UserError(f"{out} is a folder or a device; --out takes the name of a file")
+    if any(path.exists() and out.samefile(path) for path in inputs):
+        raise UserError(f"{out} is an input; choose another --out")
+    if not arguments.overwrite:
+        raise UserError(f"{out} already exists; choose another --out, or add --overwrite")
+
+
+def run(arguments: Arguments) -> None:
+    from relspace.data.json_lines import write_instances
+    from relspace.data.reading import ReadReport, expand_paths, read_instances
+
+    if not arguments.files:
+        raise UserError("name at least one file to convert")
+    _check_output(arguments, [*expand_paths(arguments.files), *filter(None, [arguments.read.label_names])])
+    report = ReadReport()
+    count = write_instances(arguments.out, read_instances(arguments.files, arguments.read, report=report))
+    if arguments.json:
+        print(json.dumps({"out": str(arguments.out), "instances": count, **report.to_json()}))
+    else:
+        notes = report.summary() and f" ({report.summary()})"
+        print(f"wrote {count:,} instances from {report.format} to {arguments.out}{notes}")

@@ -1,0 +1,55 @@
+"""Which files a path stands for."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from relspace.errors import UserError
+
+SIDE_FILE = re.compile(
+    r"(readme|licen[cs]e|copying|notice|citation|manifest|dataset_infos?|_success)(\..*)?"
+    r"|(\w+2(id|scope|negpair|name|label|wiki)|id2\w+|rel_info|relation_(list|names?)|relations)\.\w+"
+    r"|.*\.(md|rst|pdf|py|pl|sh|ipynb|ya?ml|toml|log|png)|thumbs\.db|desktop\.ini",
+    re.IGNORECASE,
+)
+HIDDEN = (".", "~$", "__MACOSX", "__pycache__")
+# Three arrangements of the same sentences, the fullest first.
+CP_CORPUS = ("exclude_fewrel_distant.json", "cpdata.json", "mtbdata.json")
+
+
+def _data_files(folder: Path) -> list[Path]:
+    files = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if not any(part.startswith(HIDDEN) for part in path.relative_to(folder).parts)
+        and not SIDE_FILE.fullmatch(path.name.removesuffix(".gz"))
+        and not path.is_dir()
+        and path.stat().st_size
+    ]
+    names = {path.name.removesuffix(".gz") for path in files}
+    copies = [name for name in CP_CORPUS if name in names][1:]
+    return [path for path in files if path.name.removesuffix(".gz") not in copies]
+
+
+def expand_paths(paths: Path | Sequence[Path]) -> list[Path]:
+    """The data files that would be read, in order. Refuses a path that is missing or empty."""
+    files = []
+    for path in map(Path, [paths] if isinstance(paths, Path | str) else paths):
+        if not path.exists():
+            raise UserError(f"{path} does not exist")
+        if path.is_dir():
+            found = _data_files(path)
+            if not found:
+                raise UserError(f"{path} is empty: the folder holds no data file")
+            files += found
+        elif not path.is_file():
+            raise UserError(f"{path} is a pipe or a device; save its content to a file first")
+        elif not path.stat().st_size:
+            raise UserError(f"{path} is empty")
+        else:
+            files.append(path)
+    return files
+
+
+def check_readable(paths: Path | Sequence[Path]) -> None:
+    expand_paths(paths)

@@ -1,0 +1,100 @@
+"""DocRED, CrossRE and SciERC list entities and true relations. Every other pair in a sentence has none."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import permutations
+from typing import Any
+
+from relspace.data.formats.source import Counts
+from relspace.data.instance import Entity, Instance
+from relspace.data.json_lines import Record
+from relspace.data.labels import as_labels, tidy
+from relspace.data.mentions import check_name
+from relspace.data.spans import checked_span, join_words, word_span
+from relspace.errors import UserError
+
+MAX_PAIRS_IN_ROW = 1_000_000
+
+Sentence = tuple[str, Mapping[Any, Entity]]
+Fact = tuple[Hashable, Hashable, object]
+
+
+def _entity(text: str, words: Sequence[str], start: int, end: int, kind: object) -> Entity:
+    return Entity(*checked_span(text, *word_span(words, start, end, "entity"), "entity"), type=tidy(kind))
+
+
+def _pair_up(
+    sentences: list[Sentence], facts: list[Fact] | None, no_relation: str, counts: Counts
+) -> list[Instance]:
+    """One instance for each ordered pair in each sentence; unlabelled if the row states no `facts`."""
+    if sum(len(entities) * (len(entities) - 1) for _, entities in sentences) > MAX_PAIRS_IN_ROW:
+        raise UserError(f"the row has more than the limit of {MAX_PAIRS_IN_ROW:,} entity pairs")
+    stated = defaultdict(list)
+    for head, tail, label in facts or ():
+        stated[head, tail].append(label)
+    labels = {pair: as_labels(found) for pair, found in stated.items()}
+    default = () if facts is None else (no_relation,)
+    instances = []
+    for text, entities in sentences:
+        for pair in permutations(entities, 2):
+            instances.append(Instance(text, entities[pair[0]], entities[pair[1]], labels.get(pair, default)))
+            stated.pop(pair, None)
+    counts["unpaired"] += sum(map(len, stated.values()))
+    return instances
+
+
+def parse_docred(record: Record, counts: Counts, no_relation: str) -> list[Instance]:
+    """An entity stands for its first mention in each sentence."""
+    joined = [join_words(words) for words in record["sents"]]
+    present: list[dict[int, Entity]] = [{} for _ in joined]
+    for number, mentions in enumerate(record["vertexSet"]):
+        for mention in sorted(mentions, key=lambda mention: mention["pos"]):
+            if not 0 <= mention["sent_id"] < len(joined):
+                raise UserError(f"sent_id {mention['sent_id']} is outside the {len(joined)} sentences")
+            text, words = joined[mention["sent_id"]]
+            start, end = mention["pos"]
+            entity = _entity(text, words, start, end, mention.get("type"))
+            present[mention["sent_id"]].setdefault(number, entity)
+            try:
+                check_name(text, (entity.start, entity.end), mention.get("name", ""), "entity", counts)
+            except UserError:
+                counts["inexact"] += 1  # the published dev and test files each have a few such names
+    facts = [(fact["h"], fact["t"], fact["r"]) for fact in record["labels"]] if "labels" in record else None
+    sentences: list[Sentence] = [
+        (text, entities) for (text, _), entities in zip(joined, present, strict=True)
+    ]
+    return _pair_up(sentences, facts, no_relation, counts)
+
+
+def _span_sentences(record: Record, relations: list[list[Any]]) -> Iterator[Sentence]:
+    before = 0
+    for listed, named, related in zip(record["sentences"], record["ner"], relations, strict=True):
+        text, words = join_words(listed)
+        kinds = {(start, end): kind for start, end, kind, *_ in named}
+        for relation in related:
+            kinds.setdefault((relation[0], relation[1]), None)
+            kinds.setdefault((relation[2], relation[3]), None)
+        yield (
+            text,
+            {
+                (start, last): _entity(text, words, start - before, last + 1 - before, kind)
+                for (start, last), kind in kinds.items()
+            },
+        )
+        before += len(words)
+
+
+def parse_scierc(record: Record, counts: Counts, no_relation: str) -> list[Instance]:
+    """Offsets count the words of the whole document, and ends are inclusive."""
+    relations = record.get("relations", [[] for _ in record["sentences"]])
+    facts: list[Fact] = [((r[0], r[1]), (r[2], r[3]), r[4]) for related in relations for r in related]
+    sentences = list(_span_sentences(record, relations))
+    return _pair_up(sentences, facts if "relations" in record else None, no_relation, counts)
+
+
+def parse_crossre(record: Record, counts: Counts, no_relation: str) -> list[Instance]:
+    """SciERC's layout with one sentence a row."""
+    document = {"sentences": [record["sentence"]], "ner": [record["ner"]]}
+    if "relations" in record:
+        document["relations"] = [record["relations"]]
+    return parse_scierc(document, counts, no_relation)

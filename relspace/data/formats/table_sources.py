@@ -1,0 +1,149 @@
+"""Finding a table's header, or its layout if it has none."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice, pairwise
+from pathlib import Path
+
+from relspace.data.files import error_at, quote
+from relspace.data.formats import benchmarks
+from relspace.data.formats.columns import LABEL, TEXT, bare, flagged_columns
+from relspace.data.formats.flat_records import find_layout
+from relspace.data.formats.records import recognise
+from relspace.data.formats.source import SAMPLE_ROWS, Counts, Parser, Source, peek
+from relspace.data.instance import Instance
+from relspace.data.json_lines import Record
+from relspace.data.marked_text import is_marked
+from relspace.data.options import ReadOptions
+from relspace.data.tables import Row, sheet_names, table_rows
+from relspace.errors import UserError
+
+HEADER_WITHIN_ROWS = 30
+FINRE_HEADER = ("head", "tail", "relation", "text")
+
+
+def _record(header: Sequence[str], cells: Sequence[str]) -> Record:
+    if len(cells) > len(header) and "".join(cells[len(header) :]).strip():
+        raise UserError(
+            f"the row has {len(cells)} cells, the table {len(header)}; quote cells that hold the separator"
+        )
+    return dict(zip(header, cells, strict=False))
+
+
+def _parse_cells(
+    cells: Sequence[str], counts: Counts, header: Sequence[str], parse: Parser
+) -> Sequence[Instance]:
+    return parse(_record(header, cells), counts)
+
+
+def _trimmed(cells: Sequence[str]) -> list[str]:
+    names = [cell.strip() for cell in cells]
+    while not names[-1]:
+        names.pop()
+    return names
+
+
+def _sample(header: Sequence[str], rows: Sequence[Row]) -> list[Record]:
+    return [dict.fromkeys(header, "") | dict(zip(header, cells, strict=False)) for _, cells in rows]
+
+
+def _guess_marked_header(rows: Sequence[Row]) -> list[str] | None:
+    """Marked sentences, with at most a label and a first column of rising numbers, which are ids."""
+    first = _trimmed(rows[0][1])
+    header = ["text" if is_marked(cell) else "label" if cell else "" for cell in first]
+    numbers = [cells[0].strip() for _, cells in rows]
+    if all(number.isdecimal() for number in numbers) and all(
+        float(a) < float(b) for a, b in pairwise(numbers)
+    ):
+        header[0] = "id"
+    return header if header.count("text") == 1 and header.count("label") <= 1 else None
+
+
+def _is_finre(rows: Sequence[Row]) -> bool:
+    trimmed = [_trimmed(cells) for _, cells in rows]
+    fitting = [
+        cells for cells in trimmed if len(cells) == 4 and cells[0] in cells[3] and cells[1] in cells[3]
+    ]
+    return len(fitting) * 2 > len(rows)
+
+
+def _headed_source(
+    path: Path, kind: str, first: list[Row], rows: Iterator[Row], options: ReadOptions
+) -> Source | None:
+    """The header is the first row that names a text or label column and gives a layout; titles precede it."""
+    wanted = {*TEXT, *LABEL, *map(bare, flagged_columns(options))}
+    failure = None
+    for place, (line, cells) in enumerate(first[:HEADER_WITHIN_ROWS]):
+        if any(map(is_marked, cells)):
+            break
+        if wanted.isdisjoint(map(bare, cells)):
+            continue
+        header = _trimmed(cells)
+        if place + 1 == len(first):
+            raise error_at(path, line, "the table has a header but no rows")
+        try:
+            if twice := next(
+                (name for name in header if bare(name) in wanted and header.count(name) > 1), None
+            ):
+                raise UserError(f"two columns are named {quote(twice)}; rename one")
+            name, parse = recognise(_sample(header, first[place + 1 :]), options)
+        except UserError as error:
+            failure = error_at(path, line, error)
+            continue
+        return Source(
+            name or kind, islice(rows, place + 1, None), partial(_parse_cells, header=header, parse=parse)
+        )
+    if failure and not _is_finre(first):
+        raise failure
+    return None
+
+
+def _headless_source(
+    path: Path, kind: str, first: list[Row], rows: Iterator[Row], options: ReadOptions
+) -> Source | None:
+    flagged = flagged_columns(options)
+    if benchmarks.is_continual_fewrel(first[0][1]):
+        names = benchmarks.continual_fewrel_names(path)
+        return Source("continual FewRel", rows, partial(benchmarks.parse_continual_fewrel, names=names))
+    header: Sequence[str] | None
+    if flagged and all(map(str.isdecimal, flagged)):
+        header = [str(number) for number in range(1, max(len(cells) for _, cells in first) + 1)]
+    else:
+        header, options = (
+            _guess_marked_header(first) or (FINRE_HEADER if _is_finre(first) else None),
+            ReadOptions(),
+        )
+    if header is None:
+        return None
+    try:
+        _, layout = find_layout(_sample(header, first), options)
+    except UserError as error:
+        raise error_at(path, first[0][0], error) from None
+    if header is FINRE_HEADER:
+        kind, layout = "FinRE", replace(layout, inside_words=True)
+    return Source(kind, rows, partial(_parse_cells, header=header, parse=layout.parse))
+
+
+def table_source(path: Path, kind: str, options: ReadOptions, sheet: str | None = None) -> Source | None:
+    """None if the rows show neither a header nor a known layout."""
+    first, rows = peek(table_rows(path, sheet=sheet, strip=False), SAMPLE_ROWS)
+    if not first:
+        return None
+    flagged = flagged_columns(options)
+    numbered = bool(flagged) and all(map(str.isdecimal, flagged))
+    headed = None if numbered else _headed_source(path, kind, first, rows, options)
+    return headed or _headless_source(path, kind, first, rows, options)
+
+
+def workbook_source(path: Path, options: ReadOptions) -> Source | None:
+    """The one sheet that holds sentences. Reading several as one could mix training and test rows."""
+    sources = {}
+    for sheet in [] if options.sheet else sheet_names(path):
+        with suppress(UserError):
+            if source := table_source(path, "xlsx", options, sheet):
+                sources[sheet] = source
+    if len(sources) > 1:
+        raise UserError(f"{path} has sentences in the sheets {quote(list(sources))}; choose one with --sheet")
+    return sources.popitem()[1] if sources else table_source(path, "xlsx", options, options.sheet)
