@@ -1,17 +1,37 @@
-"""The BERT family over one flat run of tokens."""
+"""The BERT family over one flat run of tokens, with its weights in a few flat parameters."""
 
-import numpy as np
+import dataclasses
+from typing import Any
+
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn import functional
 
-from relspace.model import flat_weights
+from relspace.kernels import dispatch
+from relspace.kernels.cross_entropy import linear_cross_entropy
+from relspace.kernels.gelu import linear_gelu
+from relspace.kernels.linear import prepack, takes_onednn
+from relspace.kernels.residual_norm import Norm, layer_norm
+from relspace.model import flat_weights, layers
 from relspace.model.architecture import Architecture
 from relspace.model.encoder_base import Encoder
+from relspace.model.encoder_inputs import KernelArrays, twin_inputs
 from relspace.model.flat_weights import cut
+from relspace.model.graphs import GraphRunner, Weights
 from relspace.model.packing import PackedBatch
 
+FUSED_KERNELS = True
+"""False records what `torch.compile` makes of the twins in the graphs instead (attention keeps its
+kernel), for comparison. `accelerate` reads it."""
+FEWEST_STEPS_FOR_GRAPHS = 50
 ABSENT_LOGIT = -1e4
+"""The output bias of the word table's spare rows. Their probability is exactly zero."""
+
+
+def compute_dtype(parameter: Tensor) -> torch.dtype:
+    """Autocast is followed by casting whole parameters once, and is then switched off."""
+    kind = parameter.device.type
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else parameter.dtype
 
 
 class MaskedLmHead(nn.Module):
@@ -23,16 +43,20 @@ class MaskedLmHead(nn.Module):
         self.vectors = nn.Parameter(flats["head.vectors"].float())
 
     def forward(self, states: Tensor, targets: Tensor) -> Tensor:
-        width = self.model.hidden
+        dtype, width = compute_dtype(self.matrix), self.model.hidden
         bias, scale, shift, output_bias = cut(self.vectors, self.slots)
-        states = F.gelu(F.linear(states, self.matrix.view(width, width), bias))
-        states = F.layer_norm(states, (width,), scale, shift, self.model.epsilon)
-        words = self.words.view(-1, width)
-        output_bias = F.pad(output_bias, (0, len(words) - len(output_bias)), value=ABSENT_LOGIT)
-        return F.cross_entropy(F.linear(states, words, output_bias).float(), targets, reduction="sum")
+        with torch.autocast(states.device.type, enabled=False):
+            states = linear_gelu(states.to(dtype), self.matrix.to(dtype).view(width, width), bias)
+            states = layer_norm(states, Norm(scale, shift, self.model.epsilon))
+            words = self.words.to(dtype).view(-1, width)
+            output_bias = functional.pad(output_bias, (0, len(words) - len(output_bias)), value=ABSENT_LOGIT)
+            return linear_cross_entropy(states, words, output_bias.to(dtype), targets)
 
 
 class PackedEncoder(Encoder):
+    words: nn.Parameter
+    vectors: nn.Parameter
+
     def __init__(self, model: Architecture, weights: dict[str, Tensor], masked_lm: bool) -> None:
         super().__init__()
         self.model = model
@@ -45,38 +69,66 @@ class PackedEncoder(Encoder):
             head = flat_weights.head_layout(model)
             if not any(slot.names[0] in weights for slots in head.values() for slot in slots):
                 weights |= flat_weights.fresh_head(model)
-            self.head = MaskedLmHead(model, self.get_parameter("words"), flat_weights.flatten(weights, head))
+            self.head = MaskedLmHead(model, self.words, flat_weights.flatten(weights, head))
             self.layout |= head
+        self.training_blocks = layers.make_blocks(model)
+        self.eval_blocks = layers.make_blocks(
+            dataclasses.replace(model, hidden_dropout=0, attention_dropout=0)
+        )
+        self.graphs: GraphRunner | None = None
+        self._prepacked: tuple[object, list[list[Tensor]]] | None = None
 
     def forward(self, batch: PackedBatch) -> Tensor:
-        m = self.model
-        p, pa = (m.hidden_dropout, m.attention_dropout) if self.training else (0.0, 0.0)
-        views = {n: cut(q, self.layout[n]) for n, q in self.named_parameters(recurse=False)}
-        (words,), v = views.pop("words"), views.pop("vectors")
-        places, types, *w = [x for block in views.values() for x in block]
-        ids, positions, rows = (
-            torch.tensor(a, dtype=torch.int64, device=words.device)
-            for a in (batch.ids, batch.positions + m.first_position, batch.rows)
-        )
-        x = F.embedding(ids, words, m.pad_id) + F.embedding(positions, places) + types[0]
-        x = F.dropout(F.layer_norm(x, (m.hidden,), v[0], v[1], m.epsilon), p)
-        longest = int(batch.lengths.max())
-        real = torch.from_numpy(np.arange(longest) < batch.lengths[:, None]).to(x.device)
-        for i in range(m.layers):
-            wq, wo, wi, wd = w[4 * i : 4 * i + 4]
-            bq, bo, g1, b1, bi, bd, g2, b2 = v[2 + 8 * i : 10 + 8 * i]
-            qkv = F.linear(x, wq, bq)
-            padded = qkv.new_zeros(*real.shape, 3 * m.hidden)
-            padded[real] = qkv
-            q, k, u = padded.unflatten(2, (3, m.heads, -1)).permute(2, 0, 3, 1, 4)
-            a = F.scaled_dot_product_attention(q, k, u, real[:, None, None], pa).transpose(1, 2)[real]
-            a = a.flatten(1)
-            if i == m.layers - 1:
-                a, x = a[rows], x[rows]
-            x = F.layer_norm(x + F.dropout(F.linear(a, wo, bo), p), (m.hidden,), g1, b1, m.epsilon)
-            y = F.linear(F.gelu(F.linear(x, wi, bi)), wd, bd)
-            x = F.layer_norm(x + F.dropout(y, p), (m.hidden,), g2, b2, m.epsilon)
-        return x.to(words.dtype)
+        words, dtype = self.words, compute_dtype(self.words)
+        if not len(batch.ids):
+            return words.new_zeros(0, self.hidden_size)
+        if (longest := batch.lengths.max()) > self.max_length:
+            raise ValueError(f"a sentence has {longest} tokens, and the model takes {self.max_length}")
+        blocks = self.training_blocks if self.training else self.eval_blocks
+        flats = [getattr(self, f"block{number}") for number in range(len(blocks))]
+        weights = Weights(words, flats, list(layers.split_vectors(self.vectors, blocks)))
+        seeds = layers.draw_seeds(self.model, self.training)
+        with torch.autocast(words.device.type, enabled=False):
+            if not dispatch.has_kernels(words.device):
+                inputs = twin_inputs(batch, seeds, words.device, dtype)
+            elif self.graphs and self.training and not self.graphs.busy:
+                return self.graphs(KernelArrays.of(batch, seeds), weights, dtype)
+            else:
+                inputs = KernelArrays.of(batch, seeds).to(words.device)
+            x: Tensor = words
+            for block, matrices, vectors in zip(
+                blocks, self._matrices(flats, dtype), weights.vectors, strict=True
+            ):
+                x = block(x, matrices, vectors, inputs)
+            return x.to(words.dtype)
+
+    def _matrices(self, flats: list[Tensor], dtype: torch.dtype) -> list[list[Tensor]]:
+        """Each block's matrices. Inference on the CPU keeps a prepacked copy until the weights change."""
+        blocks = self.eval_blocks
+        views = [cut(flat.to(dtype), block.matrix_slots) for flat, block in zip(flats, blocks, strict=True)]
+        inference = not (self.training or torch.is_grad_enabled() or dispatch.has_kernels(flats[0].device))
+        if not (inference and flats[0].dtype == dtype and takes_onednn(flats[0])):
+            self._prepacked = None
+            return views
+        # A write through `.data` counts no new version, hence the sample of values.
+        stamp = [
+            (f.data_ptr(), f.is_inference() or f._version, f[:: len(f) // 64 + 1].tolist()) for f in flats
+        ]
+        if self._prepacked is None or self._prepacked[0] != stamp:
+            for matrices, block in zip(views, blocks, strict=True):
+                matrices[block.embedding_matrices :] = map(prepack, matrices[block.embedding_matrices :])
+            self._prepacked = stamp, views
+        return self._prepacked[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Neither graphs nor prepacked weights can be copied."""
+        return super().__getstate__() | {"graphs": None, "_prepacked": None}
+
+    def accelerate(self, *, graphs: bool = True, steps: int | None = None) -> None:
+        worthwhile = steps is None or steps >= FEWEST_STEPS_FOR_GRAPHS
+        if graphs and worthwhile and dispatch.has_kernels(self.words.device):
+            blocks = self.training_blocks
+            self.graphs = GraphRunner(blocks if FUSED_KERNELS else layers.compiled(blocks))
 
     def masked_lm_loss(self, states: Tensor, targets: Tensor) -> Tensor:
         return self.head(states, targets.to(states.device, torch.int64))
