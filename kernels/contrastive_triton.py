@@ -1,3 +1,4 @@
+# mypy: allow-untyped-defs
 """The contrastive loss on a GPU: cuBLAS makes a band of scores, and Triton turns it into its gradient.
 
 The batch is laid out as [other rows | anchors], each part sorted by label, so an anchor's label fills one
@@ -24,8 +25,8 @@ BAND_ROWS = 4096
 BAND_ELEMENTS = 2**28
 # Both parts and the width are padded to this: cuBLAS needs 8, and Triton vectorises from 16.
 ALIGNMENT = 16
-STATISTICS_TILE = {"ROWS": 4, "COLUMNS": 512}
-GRADIENT_TILE = {"ROWS": 8, "COLUMNS": 512}
+STATISTICS_TILE = {"ROWS": 2, "COLUMNS": 1024}
+GRADIENT_TILE = {"ROWS": 8, "COLUMNS": 1024}
 VECTOR_TILE = {"ROWS": 4, "COLUMNS": 512}
 
 
@@ -81,8 +82,8 @@ class _FusedContrastive(torch.autograd.Function):
             5, size, dtype=torch.float32
         )
         _gather_vectors[(size // VECTOR_TILE["ROWS"],)](
-            columns.contiguous(), order, vectors, inverse_norms, begin, end, width, vectors.shape[1],
-            NORMALIZE=normalize, **VECTOR_TILE,
+            columns.contiguous(), order, vectors, inverse_norms, log_masses, pulls, begin, end, width,
+            vectors.shape[1], NORMALIZE=normalize, **VECTOR_TILE,
         )  # fmt: skip
 
         band_rows = min(BAND_ROWS, size - first, round_up(max(1, BAND_ELEMENTS // size), 128))
@@ -146,11 +147,11 @@ def _sort_by_label(labels: Tensor, anchors: range) -> tuple[Tensor, Tensor]:
 
 @triton.jit(do_not_specialize=["begin", "end"])
 def _gather_vectors(
-    columns, order, vectors, inverse_norms, begin, end, width, padded_width,
+    columns, order, vectors, inverse_norms, log_masses, pulls, begin, end, width, padded_width,
     NORMALIZE: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    real = (row >= begin) & (row < end)
+    real = _within(row, begin, end)
     source = tl.load(order + row - begin, real, 0)
     squares = tl.zeros((ROWS, COLUMNS), tl.float32)
     for offset in range(0, padded_width, COLUMNS):
@@ -161,6 +162,9 @@ def _gather_vectors(
         squares += values.to(tl.float32) * values.to(tl.float32)
     inverse = 1 / tl.maximum(tl.sqrt(tl.sum(squares, 1, keep_dims=True)), 1e-12) if NORMALIZE else 1.0
     tl.store(inverse_norms + row, tl.where(real, inverse, 0.0))
+    # Rows that are no anchor keep these, which give no gradient.
+    tl.store(log_masses + row, -float("inf"))
+    tl.store(pulls + row, 0.0)
 
 
 @triton.jit
@@ -178,7 +182,7 @@ def _label_spans(spans, row, begin, first, end):
 
 @triton.jit
 def _within(position, low, high):
-    return (position >= low) & (position < high)
+    return (position - low).to(tl.uint32) < (high - low).to(tl.uint32)
 
 
 @triton.jit
@@ -204,7 +208,6 @@ def _anchor_statistics(
 ):  # fmt: skip
     """For each anchor: its negatives' log-sum-exp, its loss, and that loss's derivative by the former."""
     row = start + tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
-    lanes = tl.arange(0, COLUMNS)[None, :]
     score_rows = scores + (row - start).to(tl.int64) * size
     row_scale = tl.load(inverse_norms + row) * scale
     own_low, own_high, other_low, other_high = _label_spans(spans, row, begin, first, end)
@@ -213,7 +216,7 @@ def _anchor_statistics(
     peaks = tl.full((ROWS, COLUMNS), -3e38, tl.float32)
     masses = tl.zeros((ROWS, COLUMNS), tl.float32)
     for offset in range(0, size, COLUMNS):
-        column = offset + lanes
+        column = offset + tl.arange(0, COLUMNS)[None, :]
         score = _load_scores(score_rows, inverse_norms, row_scale, column, size)
         same = _within(column, own_low, own_high) | _within(column, other_low, other_high)
         score = tl.where(_within(column, begin, end) & ~same, score, -float("inf"))
@@ -223,13 +226,15 @@ def _anchor_statistics(
     peak = tl.max(peaks, 1, keep_dims=True)
     log_mass = peak + tl.log2(tl.sum(masses * tl.exp2(peaks - peak), 1, keep_dims=True))
 
-    loss = tl.zeros((ROWS, COLUMNS), tl.float32)
-    pull = tl.zeros((ROWS, COLUMNS), tl.float32)
+    # The spans are short, and narrow tiles spare registers for the loop above.
+    narrow: tl.constexpr = COLUMNS // 4
+    loss = tl.zeros((ROWS, narrow), tl.float32)
+    pull = tl.zeros((ROWS, narrow), tl.float32)
     for part in tl.static_range(2):
         low = other_low if part else own_low
         high = other_high if part else own_high
-        for tile in range(tl.min(tl.where(high > low, low, size)) // COLUMNS, tl.cdiv(tl.max(high), COLUMNS)):
-            column = tile * COLUMNS + lanes
+        for tile in range(tl.min(tl.where(high > low, low, size)) // narrow, tl.cdiv(tl.max(high), narrow)):
+            column = tile * narrow + tl.arange(0, narrow)[None, :]
             positive = _within(column, low, high) & _may_pair(order, row, column, begin, end, PARTNER_ONLY)
             margin = log_mass - _load_scores(score_rows, inverse_norms, row_scale, column, size)
             ratio = tl.exp2(-tl.abs(margin))
@@ -242,34 +247,36 @@ def _anchor_statistics(
     tl.store(pairs + row, tl.maximum(own_high - own_low + other_high - other_low - 1, 0).to(tl.float32))
 
 
-@triton.jit
-def _one_way_gradient(score, same, log_mass, pull):
-    ratio = tl.exp2(score - log_mass)
-    # A negative's ratio is at most 1, except for a row that is no anchor, whose pull is 0.
-    return tl.where(same, -1 / (1 + ratio), pull * tl.minimum(ratio, 1.0))
-
-
 @triton.jit(do_not_specialize=["begin", "end"])
 def _score_gradients(
     scores, order, spans, inverse_norms, log_masses, pulls, scale, begin, first, end, size, start,
     stop, weights, PARTNER_ONLY: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     """G + G^T over the columns before `stop`, divided by both vectors' norms."""
-    row = start + tl.program_id(1) * ROWS + tl.arange(0, ROWS)[:, None]
-    column = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)[None, :]
-    at = (row - start).to(tl.int64) * size + column
-    row_inverse = tl.load(inverse_norms + row)
+    left = tl.program_id(0) * COLUMNS
+    right = left + COLUMNS
+    # Four to a thread for every type, or the compiler reshuffles each row through shared memory.
+    column = tl.max_contiguous(left + tl.arange(0, COLUMNS), 4)
     column_inverse = tl.load(inverse_norms + column, column < stop, 0.0)
-    score = tl.load(scores + at, column < stop, 0.0) * column_inverse * (row_inverse * scale)
-    own_low, own_high, other_low, other_high = _label_spans(spans, row, begin, first, end)
-    same = _within(column, own_low, own_high) | _within(column, other_low, other_high)
-
-    is_anchor = _within(column, first, stop)
-    column_log_mass = tl.load(log_masses + column, is_anchor, -float("inf"))
-    weight = _one_way_gradient(score, same, column_log_mass, tl.load(pulls + column, is_anchor, 0.0))
-    weight += _one_way_gradient(score, same, tl.load(log_masses + row), tl.load(pulls + row))
-    weight = tl.where(~same | _may_pair(order, row, column, begin, end, PARTNER_ONLY), weight, 0.0)
-    tl.store(weights + at, weight * column_inverse * row_inverse, column < stop)
+    column_log_mass = tl.load(log_masses + column, column < stop, 0.0)
+    column_pull = tl.load(pulls + column, column < stop, 0.0)
+    for step in range(ROWS):
+        row = start + tl.program_id(1) * ROWS + step
+        offset = (row - start).to(tl.int64) * size
+        own_low, own_high, other_low, other_high = _label_spans(spans, row, begin, first, end)
+        row_inverse = tl.load(inverse_norms + row)
+        score = tl.load(scores + offset + column, column < stop, 0.0) * column_inverse * (row_inverse * scale)
+        row_ratio = tl.exp2(score - tl.load(log_masses + row))
+        column_ratio = tl.exp2(score - column_log_mass)
+        # A negative's ratio is at most 1, but padding and rows that are no anchor would give 0 * inf.
+        weight = tl.minimum(row_ratio, 1.0) * tl.load(pulls + row)
+        weight += tl.minimum(column_ratio, 1.0) * column_pull
+        if (own_low < right) & (own_high > left) | (other_low < right) & (other_high > left):
+            attraction = -1 / (1 + row_ratio) - 1 / (1 + column_ratio)
+            attraction = tl.where(_may_pair(order, row, column, begin, end, PARTNER_ONLY), attraction, 0.0)
+            same = _within(column, own_low, own_high) | _within(column, other_low, other_high)
+            weight = tl.where(same, attraction, weight)
+        tl.store(weights + offset + column, weight * column_inverse * row_inverse, column < stop)
 
 
 @triton.jit(do_not_specialize=["begin", "end"])

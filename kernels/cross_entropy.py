@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from relspace.kernels.dispatch import has_kernels
 from relspace.kernels.products import (
     linear,
     multiply_into,
@@ -22,7 +23,7 @@ from relspace.kernels.products import (
 
 IGNORED_TARGET = -100
 KERNEL_BAND_BYTES = 2**30
-# The C library maps a block of 32 MiB or more afresh each time, and page faults then cost as much as products.
+# glibc maps a block of 32 MiB or more afresh each time, and its page faults cost as much as a product.
 TWIN_BAND_BYTES = 30 * 2**20
 TWIN_SOFTMAX_ROWS = 32
 FEWEST_BAND_ROWS = 128
@@ -36,14 +37,14 @@ class _Plan(NamedTuple):
 
 def linear_cross_entropy(hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
     """The float32 sum of the cross-entropies of `hidden @ weight.T + bias`. A target of -100 adds nothing."""
-    implementation = linear_cross_entropy_kernel if hidden.is_cuda else linear_cross_entropy_twin
+    implementation = linear_cross_entropy_kernel if has_kernels(hidden.device) else linear_cross_entropy_twin
     return implementation(hidden, weight, bias, targets)
 
 
 def linear_cross_entropy_kernel(hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
     from relspace.kernels.cross_entropy_triton import replace_logits_by_gradient
 
-    # cuBLAS leaves its fast path unless the vocabulary is a multiple of 8; 64 also aligns rows to cache lines.
+    # cuBLAS leaves its fast path unless the vocabulary is a multiple of 8; 64 also suits cache lines.
     return _run(hidden, weight, bias, targets, _Plan(replace_logits_by_gradient, KERNEL_BAND_BYTES, 64))
 
 

@@ -1,3 +1,4 @@
+# mypy: allow-untyped-defs
 """Softmax cross-entropy and its gradient in one kernel, written over the logits."""
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor
 
 # Few, wide programs: the rows in flight should still be in the L2 cache for their second reading.
 BLOCK = 8192
-WARPS = 32
+WARPS = 16
 
 
 def replace_logits_by_gradient(logits: Tensor, targets: Tensor, losses: Tensor, ignored: int) -> None:
