@@ -1,0 +1,78 @@
+import gzip
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from relspace.data import documents
+from relspace.data.documents import Document, document_files, read_documents
+from relspace.errors import UserError
+
+RECORDS = [{"id": "a", "text": "One, two.\n\nThree."}, {"id": "b", "text": "넷"}]
+EXPECTED = [Document(record["id"], record["text"]) for record in RECORDS]
+LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+
+
+def read(path, field=None):
+    return list(read_documents(document_files([path]), field))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("d.jsonl", LINES.encode()),
+        ("wiki_00", LINES.encode()),
+        ("d.JSONL.gz", gzip.compress(("\ufeff\n" + LINES).replace("\n", "\r\n").encode())),
+        ("d.json", json.dumps(RECORDS, indent=2).encode("utf-8-sig")),
+        ("d.json", "\n".join(json.dumps(record, indent=2) for record in RECORDS).encode()),
+        ("d.csv", 'My export\n\nID,Text\na,"One, two.\n\nThree."\nb,넷\n'.encode()),
+    ],
+)
+def test_every_layout_gives_the_same_documents(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    assert read(tmp_path / name) == EXPECTED
+
+
+def test_parquet_with_a_named_field(tmp_path):
+    pq.write_table(pa.table({"story": ["One.", None]}), tmp_path / "d.parquet")
+    assert read(tmp_path / "d.parquet", "story") == [("d.parquet:1", "One.", 0), ("d.parquet:2", "", 0)]
+
+
+def test_folders_are_read_in_order_without_hidden_files(tmp_path):
+    (tmp_path / "a").mkdir()
+    for name, text in {"b.txt": "{braces} Zoe\u0308", "a/z.txt": "First.", ".hidden": "No."}.items():
+        (tmp_path / name).write_text(text)
+    assert read(tmp_path) == [("a/z.txt", "First.", 0), ("b.txt", "{braces} Zoë", 0)]
+
+
+@given(st.text("ab .\n", max_size=200))
+def test_the_parts_of_a_long_document_make_it_whole(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "long.txt"
+    path.write_text(text)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(documents, "LONGEST_PART", 16)
+        parts = read(path)
+    assert "".join(part.text for part in parts) == text
+    assert all(text.startswith(part.text, part.offset) and len(part.text) <= 16 for part in parts)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("d.jsonl", LINES.encode() + b'{"text": "cut', "line 3: broken JSON"),
+        ("d.jsonl", LINES.encode() + b'{"story": "x"}', r"line 3: .*\['story'\].*--text-field"),
+        ("d.jsonl", b'{"text": 5}', "line 1: 'text' is not text"),
+        ("d.jsonl", b"[1]", "line 1: .* not a JSON object"),
+        ("d.json", b'[{"text": "a"}, {"te', "line 1: broken JSON"),
+        ("d.csv", b"id,text\n1,a,b\n", "line 2: the row has 3 cells"),
+        ("d.txt", "text".encode("utf-16-le"), "not UTF-8"),
+        ("d.parquet", b"text", "damaged Parquet file"),
+    ],
+)
+def test_faults_are_named(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        read(tmp_path / name)

@@ -1,0 +1,81 @@
+import pytest
+
+from relspace.data.facts import read_knowledge_base, strings
+from relspace.errors import UserError
+
+
+def load(tmp_path, facts, names=None):
+    (tmp_path / "facts").write_text(facts)
+    (tmp_path / "names").write_text(names or "")
+    return read_knowledge_base(tmp_path / "facts", names and tmp_path / "names")
+
+
+def triples(base):
+    ids = base.entities.to_pylist()
+    return [(ids[head], base.relations[relation], ids[tail]) for head, relation, tail in base.facts]
+
+
+def names_of(base):
+    return {(base.entities[e].as_py(), name) for e, name in zip(base.named, strings(base.names), strict=True)}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Ada\tfounded\tAcme\nBo\tleads\tAcme\n",
+        "Our facts;;\n\nAda ; founded;Acme;\n;;\nBo;leads;Acme;\n",
+        ",Ada,founded,Acme\n,Bo,leads,Acme\n",
+        "Our facts\nSource,Subject,Object,Predicate\nweb,Ada,Acme,founded\nweb,Bo,Acme,leads\n",
+        "Head ID,Head name,Relation,Tail ID,Tail name\n1,Ada,founded,2,Acme\n3,Bo,leads,2,Acme\n",
+        '{"h": "Ada", "t": "Acme", "r": "founded"}\n{"r": "leads", "h": "Bo", "t": "Acme"}\n',
+    ],
+)
+def test_every_layout_gives_the_same_facts(tmp_path, content):
+    assert triples(load(tmp_path, content)) == [("Ada", "founded", "Acme"), ("Bo", "leads", "Acme")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Q1\tAda\tA. Voss\tVoss\nQ2\tAcme\n",
+        "Q1,Ada\nQ2,Acme\nQ1,A. Voss\nQ1,Voss\n",
+        "Label,Description,ID,Aliases\nAda,a founder,Q1,A. Voss | Voss\nAcme,a firm,Q2,\n",
+        "id\tname\taliases\nQ1\tAda\t['A. Voss', 'Voss']\nQ2\tAcme\t[]\n",
+        '{"id": "Q2", "name": "Acme"}\n{"id": "Q1", "name": "Ada", "aliases": ["A. Voss", "Voss"]}\n',
+    ],
+)
+def test_every_layout_gives_the_same_names(tmp_path, content):
+    expected = {("Q1", "Ada"), ("Q1", "A. Voss"), ("Q1", "Voss"), ("Q2", "Acme")}
+    assert names_of(load(tmp_path, "Q1\tfounded\tQ2\n", content)) == expected
+
+
+def test_entities_that_are_names_keep_them_beside_their_aliases(tmp_path):
+    base = load(tmp_path, "Ada Voss\tfounded\tAcme_Ltd\n", "Ada Voss\tAda\n")
+    assert {name for _, name in names_of(base)} == {"Ada Voss", "Ada", "Acme_Ltd", "Acme Ltd"}
+
+
+def test_kinds_of_space_and_accent_do_not_make_two_entities(tmp_path):
+    base = load(tmp_path, "Zoë Ek\tr\tAcme\nZoe\u0308\u00a0Ek\ts\tAcme\n")
+    assert base.entities.to_pylist() == ["Zoë Ek", "Acme"]
+
+
+def test_types_follow_their_entities(tmp_path):
+    base = load(tmp_path, "1\tfounded\t2\n", "id,name,type\n2,Acme,ORG\n1,Ada,\n")
+    assert base.types.to_pylist() == [None, "ORG"]
+
+
+@pytest.mark.parametrize(
+    ("facts", "names", "message"),
+    [
+        ("a\tr\tb\nc\tr\n", None, "line 2: the tail is missing"),
+        ("a,r,b\nAcme, Inc.,r,b\na,r,c\n", None, "line 2: the row has 4 cells"),
+        ("a,Born in,b\nc,born in,d\n", None, "use one spelling"),
+        ("head,relation,tail\n", None, "holds no facts"),
+        ("".join(f"h{n}\tt{n}\tr\n" for n in range(10)), None, "does not look like relations"),
+        ("Q1\tr\tQ2\n", "1\tAda\n2\tAcme\n", "ids such as 'Q1'"),
+        ("Q1\tr\tQ2\n", "Q1\tAda\n\tAcme\n", "line 2: the entity's id is missing"),
+    ],
+)
+def test_faults_are_named(tmp_path, facts, names, message):
+    with pytest.raises(UserError, match=message):
+        load(tmp_path, facts, names)
