@@ -4,6 +4,7 @@ import importlib.util
 import logging
 import os
 import shutil
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,9 +21,25 @@ LONGEST_TEMP_ROOT = 20
 OBJECT_STORE_BYTES_PER_CPU = 128 * 2**20
 
 
-def require_ray() -> None:
-    if importlib.util.find_spec("ray") is None:
-        raise UserError("this command needs Ray: install relspace with its `pretrain` extra")
+def require_pretraining_extra(*packages: str) -> None:
+    for package in packages:
+        if importlib.util.find_spec(package) is None:
+            raise UserError(f"this command needs {package}: install relspace with its `pretrain` extra")
+
+
+def is_reachable(address: str) -> bool:
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+    except (OSError, ValueError, OverflowError):
+        return False
+    return True
+
+
+def check_cluster(address: str | None) -> None:
+    """Ray itself would try again for minutes."""
+    if address and not is_reachable(address):
+        raise UserError(f"no Ray cluster answers at {address}; --ray-address takes its head's HOST:PORT")
 
 
 @contextmanager
@@ -31,7 +48,8 @@ def ray_session(address: str | None = None, log_folder: Path | None = None) -> I
 
     A private cluster's logs are copied to `log_folder` when it stops.
     """
-    require_ray()
+    require_pretraining_extra("ray")
+    check_cluster(address)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if address is None or address.startswith(("127.", "localhost:")):
         # Otherwise Ray probes a public DNS address to find this node's own, and listens on that.

@@ -1,0 +1,139 @@
+"""The encoder under DeepSpeed ZeRO, and its whole state in and out, whatever the stage or rank count."""
+
+import math
+import os
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from relspace.model.encoder import Encoder
+from relspace.pretrain.ranks import Ranks
+from relspace.pretrain.sampling import Chunk
+from relspace.pretrain.settings import Execution, Training
+
+GRADIENT_CLIP = 1.0
+BETAS = (0.9, 0.999)
+MOMENTS = ("exp_avg", "exp_avg_sq")
+REDUCED_AT_ONCE = 25_000_000
+
+Tensors = dict[str, Tensor]
+
+
+def learning_rate(training: Training, step: int) -> float:
+    """For the update numbered `step`, from 1: up to the peak, then down to just above 0."""
+    warmup = training.warmup_steps or 0
+    share = step / warmup if step <= warmup else (training.steps + 1 - step) / (training.steps - warmup)
+    if not training.method.adam_bias_correction:
+        share *= (1 - BETAS[0] ** step) / math.sqrt(1 - BETAS[1] ** step)  # undoes torch's correction
+    return training.lr * share
+
+
+def uses_bf16(execution: Execution, device: torch.device) -> bool:
+    if execution.precision == "auto":
+        return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return execution.precision == "bf16"
+
+
+class ChunkModel(nn.Module):
+    """All that reads parameters, in one forward, since ZeRO-3 gathers them only there."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def forward(self, chunk: Chunk) -> tuple[Tensor, Tensor | None]:
+        """The relation vectors and, when gradients are on, the summed masked-LM loss."""
+        torch.manual_seed(chunk.dropout_seed)
+        states = self.encoder(chunk.packed)
+        markers, masked = states.split([len(states) - len(chunk.targets), len(chunk.targets)])
+        vectors = markers.reshape(-1, 2 * self.encoder.hidden_size)
+        if not torch.is_grad_enabled():
+            return vectors, None
+        targets = torch.tensor(chunk.targets).to(states.device, non_blocking=True)
+        return vectors, self.encoder.masked_lm_loss(masked, targets)
+
+
+class Engine:
+    def __init__(
+        self, encoder: Encoder, training: Training, execution: Execution, ranks: Ranks, chunks: int
+    ) -> None:
+        os.environ |= {"DS_ACCELERATOR": ranks.device.type, "LOCAL_RANK": str(ranks.local_rank)}
+        import deepspeed
+
+        # Its shared-memory collectives need a C++ compiler and over a minute to build.
+        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+        self._access, self._encoder, self._ranks = deepspeed.utils, encoder, ranks
+        self._stage = execution.zero_stage
+        weights = {name: parameter.detach().clone() for name, parameter in encoder.named_parameters()}
+        model = ChunkModel(encoder).to(ranks.device).train()
+        self._adam = torch.optim.AdamW(encoder.parameter_groups(training.weight_decay), 0, BETAS, fused=True)
+        config = _config(execution, ranks, chunks)
+        self._engine = deepspeed.initialize(model=model, optimizer=self._adam, config=config)[0]
+        self._scatter(weights)  # DeepSpeed makes its fp32 copy after rounding to bf16
+        if not execution.eager:
+            encoder.accelerate(graphs=execution.zero_stage < 3, steps=training.steps * chunks)
+
+    def forward(self, chunk: Chunk) -> tuple[Tensor, Any]:
+        return self._engine(chunk)
+
+    def backward(self, share_of_loss: Tensor) -> None:
+        self._engine.backward(share_of_loss * self._ranks.count)  # DeepSpeed averages over ranks
+
+    def step(self, rate: float) -> float:
+        """Returns the gradient's norm before clipping, or infinity if it has none."""
+        for group in self._adam.param_groups:
+            group["lr"] = rate
+        self._engine.step()
+        norm = float(self._engine.get_global_grad_norm())
+        return norm if norm >= 0 else math.inf
+
+    def gather(self, moment: str | None = None) -> Tensors:
+        """The fp32 weights or an Adam moment, under stock names. All ranks call; the first gets them."""
+        whole = {}
+        for name, parameter in self._encoder.named_parameters():
+            if moment:
+                value = self._access.safe_get_full_optimizer_state(parameter, moment)
+            else:
+                value = self._access.safe_get_full_fp32_param(parameter)
+            if self._ranks.is_main:
+                whole[name] = value.cpu()
+        return self._encoder.to_stock(whole) if self._ranks.is_main else {}
+
+    def restore_moments(self, moments: dict[str, Tensors], steps_done: int) -> None:
+        """Call it after a backward pass, which is discarded: Adam has no state until it has stepped."""
+        self.step(rate=0.0)
+        for moment in MOMENTS:
+            self._scatter(self._encoder.from_stock(moments[moment]), moment)
+        for state in self._adam.state.values():
+            state["step"].fill_(steps_done)
+
+    def _scatter(self, whole: Tensors, moment: str | None = None) -> None:
+        for name, parameter in self._encoder.named_parameters():
+            value, scope = whole[name].to(self._ranks.device), "full"
+            if self._stage == 3:
+                # The `full` setters fail there for a size that the ranks do not divide.
+                padded = nn.functional.pad(value.flatten(), (0, -value.numel() % self._ranks.count))
+                value, scope = padded.chunk(self._ranks.count)[self._ranks.rank], "local"
+            if moment:
+                getattr(self._access, f"safe_set_{scope}_optimizer_state")(parameter, value, moment)
+            else:
+                getattr(self._access, f"safe_set_{scope}_fp32_param")(parameter, value)
+
+
+def _config(execution: Execution, ranks: Ranks, chunks: int) -> dict[str, Any]:
+    bf16 = uses_bf16(execution, ranks.device)
+    return {
+        "train_micro_batch_size_per_gpu": 1,  # only DeepSpeed's own counters read it
+        "managed_gradient_accumulation": False,
+        "gradient_clipping": GRADIENT_CLIP,
+        # The norm shows a bad gradient, without a pass and a wait of its own.
+        "bf16": {"enabled": bf16, "check_grad_overflow": False},
+        "data_types": {"grad_accum_dtype": "bf16" if bf16 and chunks == 1 else "fp32"},
+        "zero_optimization": {
+            "stage": execution.zero_stage,
+            "reduce_bucket_size": REDUCED_AT_ONCE,
+            "overlap_comm": ranks.device.type == "cuda" and ranks.count > 1,
+        },
+        "timers": {"throughput": {"enabled": False}},
+    }

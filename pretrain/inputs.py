@@ -1,0 +1,68 @@
+"""Reads and checks what a job trains on, before anything slow starts."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, TextIO
+
+from relspace.data.descriptions import read_descriptions
+from relspace.data.instance import Instance
+from relspace.data.labels import is_no_relation
+from relspace.data.reading import read_instances
+from relspace.errors import UserError
+from relspace.model.source import check_model
+from relspace.pretrain.corpus import Corpus, is_corpus
+from relspace.pretrain.prepare import prepare
+from relspace.pretrain.run_folder import CORPUS, checkpoint_folders, differences
+from relspace.pretrain.sampling import check_descriptions, pair_source
+from relspace.pretrain.selection import Selection
+from relspace.pretrain.settings import Job
+from relspace.runtime.atomic import remove_folder
+
+
+@dataclass(frozen=True)
+class Inputs:
+    corpus: Corpus
+    descriptions: dict[str, Instance]
+    dev: list[Instance]
+
+
+def gather_inputs(job: Job, selection: Selection, sources: dict[str, Any], terminal: TextIO) -> Inputs:
+    """`sources` is `selection.inputs()`."""
+    if not checkpoint_folders(job.out):
+        check_model(job.model)
+    descriptions = read_descriptions(job.descriptions) if job.descriptions else {}
+    dev = _dev_instances(job)
+    corpus = _corpus(job, selection, sources, terminal)
+    pair_source(corpus, job.training)
+    check_descriptions(corpus, descriptions)
+    return Inputs(corpus, descriptions, dev)
+
+
+def _corpus(job: Job, selection: Selection, sources: dict[str, Any], terminal: TextIO) -> Corpus:
+    if len(job.data) == len(selection.corpora) == 1 and not job.corpus.max_per_pair:
+        return selection.corpora[0]
+    folder = job.out / CORPUS
+    if is_corpus(folder):
+        corpus = Corpus(folder)
+        if corpus.folder in [each.folder for each in selection.corpora]:
+            raise UserError(f"{folder} would be replaced by this run's own corpus; choose another --out")
+        # Without a checkpoint, --model and so the tokenizer may have changed.
+        same_tokenizer = checkpoint_folders(job.out) or corpus.manifest["model"] == job.model
+        if same_tokenizer and not differences(corpus.manifest["inputs"], sources):
+            return corpus
+        remove_folder(folder)
+    labelled, address = not job.training.method.by_entity_pair, job.execution.ray_address
+    return prepare(selection, job.model, folder, labelled=labelled, ray_address=address, terminal=terminal)
+
+
+def _dev_instances(job: Job) -> list[Instance]:
+    if not job.execution.dev:
+        return []
+    instances = list(read_instances(job.execution.dev, job.read, labelled=True))
+    sizes = Counter(each.labels[0] for each in instances)
+    usable = {
+        label for label, size in sizes.items() if size > 1 and not is_no_relation(label, job.read.no_relation)
+    }
+    if len(usable) < 2:
+        raise UserError(f"--dev needs two relations with two sentences each, and {job.execution.dev} has not")
+    return [each for each in instances if each.labels[0] in usable]

@@ -1,0 +1,109 @@
+"""A pre-training job's processes, from the checks of its input to its end."""
+
+import os
+import signal
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import TextIO
+
+from relspace.errors import JobError, UserError
+from relspace.pretrain.inputs import Inputs, gather_inputs
+from relspace.pretrain.local_ranks import local_ranks
+from relspace.pretrain.placement import Placement
+from relspace.pretrain.run_folder import LOGS, MODEL, claimed, describe_run, record_or_match
+from relspace.pretrain.selection import Selection
+from relspace.pretrain.settings import Job
+from relspace.pretrain.stopping import Launchers, Stopped
+from relspace.runtime.chatter import chatter_to
+from relspace.runtime.ray_session import check_cluster, require_pretraining_extra
+
+# Time for the launcher to end this rank after the first one has given the same message.
+SECONDS_FOR_FIRST_RANK = 10
+
+
+def run_job(job: Job) -> None:
+    """Be the rank that a launcher asks for. Without a launcher, be the first and start the others."""
+    place = Placement.from_launcher()
+    if place and place.rank:
+        _follow(job, place)
+    else:
+        _lead(job, place)
+
+
+def _lead(job: Job, place: Placement | None) -> None:
+    require_pretraining_extra("deepspeed", "ray")
+    if place and job.execution.ranks not in (None, place.count):
+        raise UserError(f"--ranks is {job.execution.ranks}, but the launcher started {place.count}")
+    job.check_ranks(place.count if place else job.execution.ranks or 1)
+    check_cluster(job.execution.ray_address)
+    launchers = Launchers() if place else None
+    selection = Selection(job.data, job.corpus, job.read)
+    with ExitStack() as stack:
+        stack.enter_context(claimed(job.out))
+        for number in (signal.SIGTERM, signal.SIGUSR1):
+            stack.callback(signal.signal, number, signal.signal(number, _stop_before_training))
+        sources = selection.inputs()
+        record_or_match(job.out, describe_run(job, sources))
+        terminal = stack.enter_context(chatter_to(job.out / LOGS / "rank-0.log"))
+        inputs = None if (job.out / MODEL).exists() else gather_inputs(job, selection, sources, terminal)
+        if place is None and inputs:
+            place = _place_alone(job, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            others = [(job, replace(place, rank=rank, local_rank=rank)) for rank in range(1, place.count)]
+            stack.enter_context(local_ranks(_follow, others, terminal))
+        if place:
+            _train(job, place, inputs, launchers, terminal)
+    print(f"{'finished' if inputs else 'this run is already finished'}: the model is in {job.out / MODEL}")
+
+
+def _stop_before_training(*_: object) -> None:
+    raise Stopped("stopped on request before training began")
+
+
+def _place_alone(job: Job, scratch: Path) -> Placement:
+    import torch
+
+    count = job.execution.ranks or torch.cuda.device_count() or 1
+    job.check_ranks(count)
+    return Placement(0, count, 0, f"file://{scratch / 'rendezvous'}")  # a file, so no port is opened
+
+
+def _follow(job: Job, place: Placement) -> None:
+    """Each node's first rank speaks for the node."""
+    launchers = Launchers()
+    try:
+        with chatter_to(Path(os.devnull)) as terminal:
+            _train(job, place, None, launchers, terminal)
+    except UserError:
+        time.sleep(SECONDS_FOR_FIRST_RANK)
+        raise
+    except JobError:
+        if place.local_rank == 0:
+            raise
+
+
+def _train(
+    job: Job, place: Placement, inputs: Inputs | None, launchers: Launchers | None, terminal: TextIO
+) -> None:
+    import torch.distributed as dist
+
+    from relspace.pretrain.ranks import Ranks
+    from relspace.pretrain.training import train
+
+    try:
+        ranks = Ranks.join(place)
+        if inputs := ranks.gather(inputs)[0]:
+            with chatter_to(job.out / LOGS / f"rank-{place.rank}.log"):
+                train(job, inputs, ranks, launchers, terminal)
+    except RuntimeError as error:
+        if not (isinstance(error, dist.DistError) or "gloo/transport" in str(error)):
+            raise
+        print(error, file=sys.stderr)
+        raise JobError(
+            f"rank {place.rank} lost contact with the others (see {job.out / LOGS}); "
+            "run the same command to continue from the last checkpoint"
+        ) from None
+    dist.destroy_process_group()

@@ -1,0 +1,86 @@
+"""The run folder: who may write to it, and whether a command continues the run that it holds."""
+
+import fcntl
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from relspace.errors import UserError
+from relspace.pretrain.selection import file_digest
+from relspace.pretrain.settings import Job, flag
+from relspace.runtime.atomic import check_output_folder, remove_partials
+from relspace.runtime.manifest import read_manifest, write_manifest
+
+FORMAT_VERSION = 1
+MANIFEST, LOCK = "run.json", "pretrain.lock"
+CHECKPOINTS, CORPUS, LOGS, MODEL = "checkpoints", "corpus", "logs", "model"
+WEIGHT_SUFFIXES = (".safetensors", ".bin")
+
+
+def checkpoint_folders(run: Path) -> list[Path]:
+    return sorted((run / CHECKPOINTS).glob("step-*"))
+
+
+@contextmanager
+def claimed(run: Path) -> Iterator[None]:
+    """Holds the folder against other jobs. A new folder that bad input leaves unused is removed."""
+    check_output_folder(run, MANIFEST if (run / MANIFEST).exists() else LOCK)
+    is_new = not run.exists()
+    run.mkdir(parents=True, exist_ok=True)
+    with (run / LOCK).open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # ends with the process, however it dies
+        except BlockingIOError:
+            raise UserError(f"another job is using {run}; wait for it, or choose another --out") from None
+        (run / LOGS).mkdir(exist_ok=True)
+        remove_partials(run)
+        remove_partials(run / CHECKPOINTS)
+        try:
+            yield
+        except UserError:
+            if is_new and {path.name for path in run.iterdir()} <= {LOCK, LOGS, MANIFEST}:
+                shutil.rmtree(run)
+            raise
+
+
+def describe_run(job: Job, inputs: dict[str, Any]) -> dict[str, Any]:
+    """All that decides the result, by flag name. Files count by content, so they may move."""
+    model = Path(job.model)
+    weights = [path for path in sorted(model.glob("*")) if path.suffix in WEIGHT_SUFFIXES]
+    files = {
+        "model": [model] if model.is_file() else weights,
+        "descriptions": filter(None, [job.descriptions]),
+    }
+    described = {
+        name: [{"name": path.name, "sha256": file_digest(path)} for path in paths]
+        for name, paths in files.items()
+    }
+    return asdict(job.training) | inputs | described | ({} if model.exists() else {"model": job.model})
+
+
+def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    def content(value: Any) -> Any:
+        return [each["sha256"] for each in value] if isinstance(value, list) else value
+
+    found = []
+    for name in before | now:
+        old, new = before.get(name), now.get(name)
+        if content(old) != content(new):
+            are_files = isinstance(old, list) or isinstance(new, list)
+            found.append(
+                f"{flag(name)} has other content" if are_files else f"{flag(name)} was {old}, not {new}"
+            )
+    return found
+
+
+def record_or_match(run: Path, settings: dict[str, Any]) -> None:
+    """A run with nothing saved takes on the new settings; any other must be continued as it began."""
+    if not checkpoint_folders(run) and not (run / MODEL).exists():
+        write_manifest(run / MANIFEST, FORMAT_VERSION, {"settings": settings})
+    elif changed := differences(read_manifest(run / MANIFEST, FORMAT_VERSION, "run")["settings"], settings):
+        raise UserError(
+            f"{run} holds a run with other settings: {'; '.join(changed)}. Repeat them, or choose another --out"
+        )

@@ -1,0 +1,60 @@
+"""Notices that the job is asked to stop, so that the ranks can agree on a step and save."""
+
+import os
+import signal
+from types import FrameType
+from typing import Self
+
+import psutil
+
+from relspace.errors import JobError
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+
+
+class Stopped(JobError):
+    """The job ended early on request and can be run again."""
+
+    exit_status = os.EX_TEMPFAIL
+
+
+class Launchers:
+    """A signal to `deepspeed` ends that process alone; its ranks must notice by themselves."""
+
+    def __init__(self) -> None:
+        self._parent = psutil.Process(os.getppid())
+        self._is_inner = "deepspeed.launcher.launch" in self._parent.cmdline()
+        self._grandparent = self._parent.ppid()
+
+    def are_gone(self) -> bool:
+        try:
+            lost_outer = self._is_inner and self._parent.ppid() != self._grandparent
+        except psutil.NoSuchProcess:
+            return True
+        return lost_outer or os.getppid() != self._parent.pid
+
+
+class StopRequest:
+    """Enter it after Ray has started, which installs a handler of its own. A second Ctrl-C stops at once."""
+
+    def __init__(self, launchers: Launchers | None) -> None:
+        self._launchers = launchers
+        self._received: list[int] = []
+
+    def __enter__(self) -> Self:
+        self._before = {number: signal.signal(number, self._note) for number in STOP_SIGNALS}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Launchers repeat their signals; once asked, the clean-up must not be cut short.
+        if not self._received:
+            for number, handler in self._before.items():
+                signal.signal(number, handler)
+
+    def _note(self, number: int, _: FrameType | None) -> None:
+        if number == signal.SIGINT and number in self._received:
+            raise KeyboardInterrupt
+        self._received.append(number)
+
+    def is_made(self) -> bool:
+        return bool(self._received or (self._launchers and self._launchers.are_gone()))

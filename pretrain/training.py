@@ -1,0 +1,103 @@
+"""Assembles one rank's training: the model, Ray, the samplers and the engine."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any, TextIO
+
+import torch
+
+from relspace.errors import UserError
+from relspace.model.encoder import build_encoder
+from relspace.model.folder import load_model
+from relspace.pretrain.checkpoints import newest_checkpoint
+from relspace.pretrain.corpus import Corpus
+from relspace.pretrain.engine import Engine, uses_bf16
+from relspace.pretrain.inputs import Inputs
+from relspace.pretrain.loop import Loop
+from relspace.pretrain.ranks import Ranks
+from relspace.pretrain.reporting import reporting
+from relspace.pretrain.run_folder import LOGS
+from relspace.pretrain.sampling import Split
+from relspace.pretrain.settings import Job
+from relspace.pretrain.snapshots import Snapshots
+from relspace.pretrain.stopping import Launchers, StopRequest
+from relspace.runtime.ray_session import ray_session
+
+CPU_CHUNK_SIZE = 1024
+# Values that a layer keeps for its backward pass, a token and a unit of width, with room to spare.
+ACTIVATIONS_PER_UNIT = 22
+GPU_SHARE_FOR_ACTIVATIONS = 0.6
+
+
+def train(job: Job, inputs: Inputs, ranks: Ranks, launchers: Launchers | None, terminal: TextIO) -> None:
+    def tell(message: str) -> None:
+        if ranks.is_main:
+            print(message, file=terminal, flush=True)
+
+    training, cpus = job.training, ranks.cpus_per_rank()
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(cpus)
+    resumed = ranks.from_main(lambda: newest_checkpoint(job.out, tell))
+    stored = load_model(resumed.folder if resumed else job.model)
+    inputs.corpus.check_tokenizer(stored.vocabulary.tokenizer.fingerprint(), job.model)
+    encoder = build_encoder(stored.config, stored.weights, masked_lm=True, dropout=training.dropout)
+    if training.max_length > encoder.max_length:
+        raise UserError(
+            f"--max-length {training.max_length} is past the model's limit of {encoder.max_length}"
+        )
+    history = stored.history[:-1] if resumed else stored.history
+    stored = replace(stored, weights={}, history=history, head=None, head_weights={}, centres={})
+    chunks = ranks.from_main(lambda: _chunk_count(job, inputs.corpus, stored.config, ranks))
+    done = resumed.step if resumed else 0
+    tell(f"corpus: {inputs.corpus.summary()}")
+    tell(
+        f"{f'resuming after step {done}' if resumed else 'starting'}: {training.recipe}, "
+        f"{training.sentences:,} sentences a step, ZeRO-{job.execution.zero_stage}, {ranks.count} x "
+        f"{ranks.device.type}" + (f", {chunks} chunks a rank" if chunks > 1 else "")
+    )
+
+    with ExitStack() as stack:
+        address = stack.enter_context(_ray_for_node(job, ranks))
+        from relspace.pretrain.stream import BatchStream
+
+        split = Split(ranks.rank, ranks.count, chunks)
+        sampler = (inputs.corpus, stored.vocabulary, training, inputs.descriptions, split)
+        samplers = job.execution.samplers or (2 if cpus > 2 else 1)
+        stream = stack.enter_context(BatchStream(sampler, range(done, training.steps), samplers, address))
+        stop = stack.enter_context(StopRequest(launchers))
+        engine = Engine(encoder, training, job.execution, ranks, chunks)
+        reporter = stack.enter_context(reporting(job.out, training, done, ranks, terminal))
+        snapshots = Snapshots(job, inputs, stored, engine, ranks)
+        Loop(job, ranks, engine, stream, stop, reporter, snapshots).run(resumed)
+
+
+@contextmanager
+def _ray_for_node(job: Job, ranks: Ranks) -> Iterator[str]:
+    """Without a cluster, each node's first rank runs a private Ray and the node's other ranks join it."""
+    if job.execution.ray_address:
+        with ray_session(job.execution.ray_address) as address:
+            yield address
+    elif ranks.local_rank == 0:
+        with ray_session(log_folder=job.out / LOGS / f"ray-{ranks.rank}") as address:
+            ranks.gather(address)
+            yield address
+            ranks.gather(None)  # the others leave first
+    else:
+        with ray_session(ranks.gather("")[ranks.rank - ranks.local_rank]) as address:
+            yield address
+        ranks.gather(None)
+
+
+def _chunk_count(job: Job, corpus: Corpus, config: dict[str, Any], ranks: Ranks) -> int:
+    size = job.execution.chunk_size or CPU_CHUNK_SIZE
+    if ranks.device.type == "cuda" and not job.execution.chunk_size:
+        tokens = min(job.training.max_length, len(corpus.sentences.tokens) / len(corpus.sentences) + 6)
+        units = config.get("hidden_size", 1024) * config.get("num_hidden_layers", 24)
+        bytes_each = 2 if uses_bf16(job.execution, ranks.device) else 4
+        room = GPU_SHARE_FOR_ACTIVATIONS * torch.cuda.get_device_properties(ranks.device).total_memory
+        size = max(1, int(room / (tokens * units * ACTIVATIONS_PER_UNIT * bytes_each)))
+    share = job.training.sentences / ranks.count
+    return min(math.ceil(share / size), int(share // (job.training.method.group_size or 1)))
