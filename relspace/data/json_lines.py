@@ -55,7 +55,7 @@ def _entity(text: str, words: Sequence[str] | None, value: Any, role: str, count
         value = {"name": value[0], "id": value[1], "pos": value[2]}
     place = value["pos"]
     if type(place[0]) is list:  # FewRel and CP list every word of every mention
-        place = place[0][0], place[0][-1] + 1
+        place = place[0][0], whole_number(place[0][-1], role) + 1
     if len(place) != 2 or type(place) is str:
         raise UserError(f"the {role}'s pos must be [start, end], not {quote(place)}")
     start, end = place if words is None else word_span(words, place[0], place[1], role)

@@ -3,7 +3,7 @@
 import re
 
 from relspace.data.instance import Entity, Instance
-from relspace.data.spans import checked_span
+from relspace.data.spans import checked_span, compose_accents
 from relspace.errors import UserError
 
 TAG = re.compile(r"(</?e[12]>)", re.IGNORECASE)
@@ -37,7 +37,7 @@ def parse_marked(text: str) -> Instance:
         if places[closing] < places[opening]:
             raise UserError(f"{closing} comes before {opening}")
         entities.append(Entity(*checked_span(plain, places[opening], places[closing], role)))
-    return Instance(plain, entities[0], entities[1])
+    return compose_accents(Instance(plain, entities[0], entities[1]))
 
 
 def to_marked(instance: Instance) -> str:

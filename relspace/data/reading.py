@@ -1,6 +1,8 @@
 """Instances from any supported file or folder."""
 
+import re
 import sys
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from relspace.data.instance import Instance
 from relspace.data.labels import as_labels
 from relspace.data.options import ReadOptions
 from relspace.data.report import ROW_ERRORS, ReadReport, explain
+from relspace.data.spans import compose_accents
 from relspace.errors import UserError
 
 __all__ = ["ReadReport", "check_readable", "expand_paths", "read_instances"]
@@ -20,6 +23,7 @@ __all__ = ["ReadReport", "check_readable", "expand_paths", "read_instances"]
 Labels = tuple[str, ...]
 
 DEFAULT_OPTIONS = ReadOptions()
+CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 
 
 def _label_names(path: Path | None) -> dict[str, str]:
@@ -30,11 +34,10 @@ def _label_names(path: Path | None) -> dict[str, str]:
     with open_text(path) as file:
         content = file.read()
     try:
-        pairs = orjson.loads(content).items()
-        return {
-            str(new) if type(new) is int else old: old if type(new) is int else as_labels(new)[0]
-            for old, new in pairs
-        }
+        table = orjson.loads(content)
+        if all(type(number) is int for number in table.values()):
+            return {str(number): name for name, number in table.items()}
+        return {label: as_labels(names)[0] for label, names in table.items()}
     except ROW_ERRORS as error:
         raise UserError(f"{path} is not a JSON object from labels to names: {explain(error)}") from None
 
@@ -51,7 +54,10 @@ class _KnownLabels(dict[Labels, Labels]):
             raise UserError("the row has no label (in a table, --label-column names the column)")
         renamed = tuple(dict.fromkeys(self._names.get(label, label) for label in labels))
         for label in renamed:
-            if (earlier := self._spellings.setdefault(label.casefold(), label)) != label:
+            if CONTROL_CHARACTER.search(label):
+                raise UserError(f"the label {quote(label)} holds a line break or another control character")
+            spelling = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+            if (earlier := self._spellings.setdefault(spelling, label)) != label:
                 raise UserError(
                     f"the label {quote(label)} was spelt {quote(earlier)} before; use one spelling"
                 )
@@ -80,7 +86,8 @@ def _read_file(
             counts["skipped"] += 1
             report.first_skipped = report.first_skipped or message
         else:
-            yield from instances
+            for instance in instances:
+                yield instance if instance.text.isascii() else compose_accents(instance)
 
 
 def read_instances(

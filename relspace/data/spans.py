@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, chain, pairwise
 from typing import Any
+from unicodedata import normalize
 
 from relspace.data.files import quote
+from relspace.data.instance import Entity, Instance, Word
 from relspace.errors import UserError
 
 Span = tuple[int, int]
@@ -25,7 +29,7 @@ def join_words(words: Sequence[str]) -> tuple[str, Sequence[str]]:
         raise UserError(f"the words must be a list, not {quote(words)}")
     text = " ".join(words)
     if "B-" in text or "b-" in text:
-        words = [_BRACKETS.get(word.lower(), word) for word in words]
+        words = [_BRACKETS[word.lower()] if _BRACKET.fullmatch(word) else word for word in words]
         text = " ".join(words)
     return text, words
 
@@ -91,3 +95,19 @@ def character_span(text: str, start: int, end: int, unit: str, role: str) -> Spa
         return len(encoded[: start * width].decode(encoding)), len(encoded[: end * width].decode(encoding))
     except UnicodeDecodeError:
         raise UserError(f"the {role}'s span [{start}, {end}) cuts a character in two") from None
+
+
+def compose_accents(instance: Instance) -> Instance:
+    """Join accents that are stored apart from their letters, as macOS does, and move the spans with them."""
+    text = instance.text
+    if len(normalize("NFC", text)) >= len(text):
+        return instance
+    parts: list[Entity | Word] = [instance.head, instance.tail, *instance.words]
+    spans = [(part.start, part.end) for part in parts]
+    cuts = sorted({0, len(text), *chain(*spans), *(instance.trigger or ())})
+    pieces = [normalize("NFC", text[start:end]) for start, end in pairwise(cuts)]
+    moved = dict(zip(cuts, accumulate(map(len, pieces), initial=0), strict=True))
+    head, tail = (replace(e, start=moved[e.start], end=moved[e.end]) for e in (instance.head, instance.tail))
+    words = tuple(replace(word, start=moved[word.start], end=moved[word.end]) for word in instance.words)
+    trigger = instance.trigger and (moved[instance.trigger[0]], moved[instance.trigger[1]])
+    return replace(instance, text="".join(pieces), head=head, tail=tail, trigger=trigger, words=words)

@@ -115,7 +115,7 @@ def _delimited_rows(path: Path) -> Iterator[Row]:
             line = reader.line_num + 1
     except csv.Error as error:
         raise error_at(
-            path, line, f"a quoted cell is not closed, or holds a single quote mark ({error})"
+            path, line, f"a quoted cell is not closed, or holds a lone quote mark ({error})"
         ) from None
 
 

@@ -67,7 +67,7 @@ def run(arguments: Arguments) -> None:
     check_readable(paths)
     from relspace.data.statistics import Statistics
 
-    sets, results, lines = [], [], []
+    sets, results, lines = [], [], list[str]()
     for path in paths:
         report = ReadReport()
         (first,), instances = peek(read_instances(path, arguments.read, report=report), 1)

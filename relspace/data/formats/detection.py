@@ -87,6 +87,8 @@ def _text_source(path: Path, options: ReadOptions) -> Source | None:
         return None
     if JSON_START.match(sample):
         return _json_source(path, sample, options)
+    if sample.startswith(("```", "//")):
+        raise UserError(f"{path} starts with a code fence or a comment; remove every line that is not data")
     lines = [line.strip() for line in sample.split("\n") if line.strip()]
     if is_marked(lines[0]) and benchmarks.SEMEVAL_SENTENCE.fullmatch(lines[0]):
         return Source("SemEval", benchmarks.semeval_records(path), benchmarks.parse_semeval)

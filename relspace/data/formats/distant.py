@@ -15,7 +15,7 @@ from relspace.data.labels import as_labels, tidy
 from relspace.data.mentions import first_apart, occurrences, verbatim_spans
 from relspace.data.report import ROW_ERRORS, explain
 from relspace.data.sentences import split_sentences
-from relspace.data.spans import Span, checked_span, join_words, word_span
+from relspace.data.spans import Span, checked_span, join_words, whole_number
 from relspace.errors import UserError
 
 
@@ -51,7 +51,8 @@ def _nearest(text: str, name: str, start: int) -> Span | None:
 
 
 def _rebel_span(text: str, entity: Record) -> Span | None:
-    name, (start, end) = entity["surfaceform"], entity["boundaries"] or (0, 0)
+    name = entity["surfaceform"]
+    start, end = (whole_number(offset, "entity") for offset in entity["boundaries"] or (0, 0))
     if start >= 0 and name.strip() and text[start:end] == name:
         return checked_span(text, start, end, "entity")
     return _nearest(text, name, start)
@@ -87,8 +88,8 @@ def _repair_cp(record: Record, counts: Counts) -> Instance:
     repaired = {**record, "text": text}
     for key in ("h", "t"):
         entity = record[key]
-        first = min(max(entity["pos"][0][0], 0), len(words) - 1) if entity["pos"] and entity["pos"][0] else 0
-        start = word_span(words, first, first + 1, "entity")[0]
+        first = entity["pos"][0][0] if entity["pos"] and entity["pos"][0] else 0
+        start = len(" ".join(words[:first])) if type(first) is int else 0
         found = occurrences(text, entity.get("name") or "")
         repaired[key] = {**entity, "pos": min(found, key=lambda span: abs(span[0] - start), default=(0, 0))}
     return parse_record(repaired, counts)

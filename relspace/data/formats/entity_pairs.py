@@ -10,13 +10,24 @@ from relspace.data.instance import Entity, Instance
 from relspace.data.json_lines import Record
 from relspace.data.labels import as_labels, tidy
 from relspace.data.mentions import check_name
-from relspace.data.spans import checked_span, join_words, word_span
+from relspace.data.spans import checked_span, join_words, whole_number, word_span
 from relspace.errors import UserError
 
 MAX_PAIRS_IN_ROW = 1_000_000
 
 Sentence = tuple[str, Mapping[Any, Entity]]
 Fact = tuple[Hashable, Hashable, object]
+
+
+def _numbers(values: Sequence[Any]) -> tuple[int, ...]:
+    return tuple(whole_number(value, "entity") for value in values)
+
+
+def _index(value: Any, items: Sequence[Any], what: str) -> int:
+    index = whole_number(value, what)
+    if not 0 <= index < len(items):
+        raise UserError(f"there is no {what} {index}; the document has {len(items)}")
+    return index
 
 
 def _entity(text: str, words: Sequence[str], start: int, end: int, kind: object) -> Entity:
@@ -47,33 +58,36 @@ def parse_docred(record: Record, counts: Counts, no_relation: str) -> list[Insta
     """An entity stands for its first mention in each sentence."""
     joined = [join_words(words) for words in record["sents"]]
     present: list[dict[int, Entity]] = [{} for _ in joined]
-    for number, mentions in enumerate(record["vertexSet"]):
-        for mention in sorted(mentions, key=lambda mention: mention["pos"]):
-            if not 0 <= mention["sent_id"] < len(joined):
-                raise UserError(f"sent_id {mention['sent_id']} is outside the {len(joined)} sentences")
-            text, words = joined[mention["sent_id"]]
+    vertices = record["vertexSet"]
+    for number, mentions in enumerate(vertices):
+        for mention in sorted(mentions, key=lambda mention: _numbers(mention["pos"])):
+            sentence = _index(mention["sent_id"], joined, "sentence")
+            text, words = joined[sentence]
             start, end = mention["pos"]
             entity = _entity(text, words, start, end, mention.get("type"))
-            present[mention["sent_id"]].setdefault(number, entity)
+            present[sentence].setdefault(number, entity)
             try:
                 check_name(text, (entity.start, entity.end), mention.get("name", ""), "entity", counts)
             except UserError:
                 counts["inexact"] += 1  # the published dev and test files each have a few such names
-    facts = [(fact["h"], fact["t"], fact["r"]) for fact in record["labels"]] if "labels" in record else None
+    facts: list[Fact] = [
+        (_index(fact["h"], vertices, "entity"), _index(fact["t"], vertices, "entity"), fact["r"])
+        for fact in record.get("labels", ())
+    ]
     sentences: list[Sentence] = [
         (text, entities) for (text, _), entities in zip(joined, present, strict=True)
     ]
-    return _pair_up(sentences, facts, no_relation, counts)
+    return _pair_up(sentences, facts if "labels" in record else None, no_relation, counts)
 
 
 def _span_sentences(record: Record, relations: list[list[Any]]) -> Iterator[Sentence]:
     before = 0
     for listed, named, related in zip(record["sentences"], record["ner"], relations, strict=True):
         text, words = join_words(listed)
-        kinds = {(start, end): kind for start, end, kind, *_ in named}
+        kinds = {_numbers(entity[:2]): entity[2] for entity in named}
         for relation in related:
-            kinds.setdefault((relation[0], relation[1]), None)
-            kinds.setdefault((relation[2], relation[3]), None)
+            kinds.setdefault(_numbers(relation[:2]), None)
+            kinds.setdefault(_numbers(relation[2:4]), None)
         yield (
             text,
             {
@@ -87,7 +101,7 @@ def _span_sentences(record: Record, relations: list[list[Any]]) -> Iterator[Sent
 def parse_scierc(record: Record, counts: Counts, no_relation: str) -> list[Instance]:
     """Offsets count the words of the whole document, and ends are inclusive."""
     relations = record.get("relations", [[] for _ in record["sentences"]])
-    facts: list[Fact] = [((r[0], r[1]), (r[2], r[3]), r[4]) for related in relations for r in related]
+    facts: list[Fact] = [(_numbers(r[:2]), _numbers(r[2:4]), r[4]) for related in relations for r in related]
     sentences = list(_span_sentences(record, relations))
     return _pair_up(sentences, facts if "relations" in record else None, no_relation, counts)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from relspace.data.formats import benchmarks, distant, entity_pairs
 from relspace.data.formats.columns import LABEL, find, flagged_columns
-from relspace.data.formats.flat_records import find_layout
+from relspace.data.formats.layouts import find_layout
 from relspace.data.formats.source import Counts, Parser
 from relspace.data.instance import Instance
 from relspace.data.json_lines import Record, parse_record

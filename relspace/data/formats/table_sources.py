@@ -10,7 +10,7 @@ from pathlib import Path
 from relspace.data.files import error_at, quote
 from relspace.data.formats import benchmarks
 from relspace.data.formats.columns import LABEL, TEXT, bare, flagged_columns
-from relspace.data.formats.flat_records import find_layout
+from relspace.data.formats.layouts import find_layout
 from relspace.data.formats.records import recognise
 from relspace.data.formats.source import SAMPLE_ROWS, Counts, Parser, Source, peek
 from relspace.data.instance import Instance
