@@ -15,7 +15,13 @@ __all__ = ["UserError", "load"]
 
 
 def load(model: str | Path, device: str | None = None) -> RelationModel:
-    """Load a model folder or a hub encoder, on the GPU if there is one."""
+    """Load a model folder or a hub encoder, on the GPU if there is one.
+
+    A model with a head comes as a `Classifier`, which adds `labels` and `predict`.
+    """
+    from relspace.finetune.classifier import Classifier
+    from relspace.model.folder import load_model
     from relspace.model.relation_model import RelationModel
 
-    return RelationModel.load(model, device=device)
+    stored = load_model(model)
+    return (Classifier if stored.head else RelationModel)(stored, device)

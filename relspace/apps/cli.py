@@ -17,7 +17,10 @@ COMMANDS = {
     "finetune": "train a classifier",
     "evaluate": "score a classifier on a labelled file",
     "predict": "label a file with a classifier",
-    "fewshot": "score a frozen encoder on N-way K-shot episodes",
+    "score": "score an answer file against a key",
+    "crossval": "cross-validate, or test whether pre-training helped",
+    "study": "measure how much comes from context and from names",
+    "fewshot": "score an encoder on N-way K-shot episodes",
     "index": "build a search index",
     "search": "find sentences with a similar relation",
 }

@@ -1,6 +1,7 @@
 """Relations put into words, and the sentences that stand for them."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from relspace.data.files import open_text
@@ -35,6 +36,16 @@ def read_descriptions(path: Path) -> dict[str, Instance]:
     if not described:
         raise UserError(f"{path} describes no relation")
     return described
+
+
+def match_descriptions(described: dict[str, Instance], labels: Iterable[str]) -> dict[str, Instance]:
+    """Where the data calls a relation by its name, or in other letter case, its entry takes that label."""
+    keys = {each.text[2 : each.tail.start - 1].casefold(): key for key, each in reversed(described.items())}
+    keys |= {key.casefold(): key for key in described}
+    wanted = set(labels)
+    found = ((keys.get(label.casefold()), label) for label in sorted(wanted - described.keys()))
+    renamed = {key: label for key, label in found if key not in wanted}
+    return {renamed.get(key, key): each for key, each in described.items()}
 
 
 def _json_rows(path: Path) -> list[list[str]]:

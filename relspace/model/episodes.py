@@ -30,13 +30,21 @@ def draw_episodes(labels: Sequence[str], ways: int, shots: int, count: int, seed
 
 
 def episode_accuracies(
-    vectors: np.ndarray, episodes: np.ndarray, similarity: Literal["cosine", "dot"] = "cosine"
+    vectors: np.ndarray,
+    episodes: np.ndarray,
+    similarity: Literal["cosine", "dot"] = "cosine",
+    described: np.ndarray | None = None,
 ) -> np.ndarray:
-    """For each episode, the share of queries that are nearest to their own relation's mean example."""
+    """For each episode, the share of queries that are nearest to their own relation's mean example.
+
+    `described` has, for each row, a unit vector for its relation, which counts as much as all the examples.
+    """
     accuracies = []
     for start in range(0, len(episodes), EPISODES_AT_ONCE):
-        drawn = vectors[episodes[start : start + EPISODES_AT_ONCE]]
-        prototypes, queries = drawn[:, :, :-1].mean(2), drawn[:, :, -1]
+        rows = episodes[start : start + EPISODES_AT_ONCE]
+        prototypes, queries = vectors[rows[:, :, :-1]].sum(2), vectors[rows[:, :, -1]]
+        if described is not None:
+            prototypes = unit(prototypes) + described[rows[:, :, -1]]
         scores = queries @ (unit(prototypes) if similarity == "cosine" else prototypes).swapaxes(1, 2)
         accuracies.append((scores.argmax(2) == np.arange(episodes.shape[1])).mean(1))
     return np.concatenate(accuracies)

@@ -12,12 +12,18 @@ from safetensors.torch import load_file, save_file
 from relspace.errors import UserError
 from relspace.model.card import render_card
 from relspace.model.marking import Marking
-from relspace.model.source import MANIFEST, check_model, is_model_folder
+from relspace.model.source import (
+    FORMAT_VERSION,
+    MANIFEST,
+    RELEASED_BASE,
+    check_model,
+    checkpoint_base,
+    is_model_folder,
+)
 from relspace.model.vocabulary import Vocabulary
 from relspace.runtime.atomic import atomic_folder
 from relspace.runtime.manifest import read_manifest, write_manifest
 
-FORMAT_VERSION = 1
 CONFIG, WEIGHTS, HEAD_WEIGHTS = "config.json", "model.safetensors", "head.safetensors"
 CENTRES = "centres.safetensors"
 
@@ -38,8 +44,10 @@ class StoredModel:
 
 
 def load_model(source: str | Path) -> StoredModel:
-    """From our folder, which needs no transformers import, or from any stock encoder."""
+    """From our folder, which needs no transformers import, from any stock encoder, or from a checkpoint."""
     vocabulary = load_vocabulary(source)
+    if Path(source).is_file():
+        return _load_checkpoint(Path(source), vocabulary)
     if not is_model_folder(source):
         from relspace.model.hub import import_weights
 
@@ -58,6 +66,24 @@ def load_model(source: str | Path) -> StoredModel:
     return StoredModel(config, weights, vocabulary, history, head, head_weights, centres)
 
 
+def _load_checkpoint(path: Path, vocabulary: Vocabulary) -> StoredModel:
+    from relspace.model import released
+
+    config, weights, classifier = released.read_checkpoint(path)
+    history = [
+        {"stage": "base encoder", "model": RELEASED_BASE},
+        {"stage": "released checkpoint", "file": path.name},
+    ]
+    if checkpoint_base(path) != RELEASED_BASE:
+        history[0]["model"] = path.resolve().parent.name
+    if classifier is None:
+        return StoredModel(config, weights, vocabulary, history)
+    head = released.opennre_head(path, classifier, config.get("hidden_size", 768))
+    return StoredModel(
+        config, weights, vocabulary.with_max_length(released.OPENNRE_MAX_LENGTH), history, *head
+    )
+
+
 def load_vocabulary(source: str | Path) -> Vocabulary:
     check_model(source)
     if is_model_folder(source):
@@ -65,7 +91,7 @@ def load_vocabulary(source: str | Path) -> Vocabulary:
         return Vocabulary.read(Path(source), Marking(**manifest["marking"]))
     from relspace.model.hub import import_vocabulary
 
-    return import_vocabulary(str(source))
+    return import_vocabulary(checkpoint_base(Path(source)) if Path(source).is_file() else str(source))
 
 
 def save_model(model: StoredModel, folder: Path) -> None:

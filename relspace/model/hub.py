@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import transformers
 from relspace.errors import UserError
 from relspace.model.marking import Marking
 from relspace.model.vocabulary import Vocabulary
+from relspace.model.word_table import new_word_rows
 
 MARKER_TOKENS = ["[E1]", "[/E1]", "[E2]", "[/E2]", "[HEAD]", "[TAIL]"]
 RELEASED_CP_MARKER_IDS = [1, 2, 3, 4, 5, 6]
@@ -20,7 +20,7 @@ DEFAULT_MAX_LENGTH = 128
 
 
 @contextmanager
-def _loading(source: str) -> Iterator[None]:
+def loading(source: str) -> Iterator[None]:
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -34,7 +34,7 @@ def _loading(source: str) -> Iterator[None]:
 
 
 def import_vocabulary(source: str) -> Vocabulary:
-    with _loading(source):
+    with loading(source):
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
     if tokenizer.cls_token_id is None or tokenizer.sep_token_id is None:
         raise UserError(f"{source} is not a BERT-like encoder: its tokenizer has no start and end tokens")
@@ -53,22 +53,20 @@ def import_vocabulary(source: str) -> Vocabulary:
 
 def import_weights(source: str, marking: Marking) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
     """The configuration, and the masked-LM model's tensors with rows for any new markers."""
-    with _loading(source), torch.random.fork_rng(devices=[]):
+    with loading(source), torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)  # a missing masked-LM head starts the same on every rank
         model, report = transformers.AutoModelForMaskedLM.from_pretrained(
             source, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
         )
         if absent := [name for name in report["missing_keys"] if name.startswith(model.base_model_prefix)]:
             raise ValueError(f"it has no weights for {min(absent)}")
-        needed = 1 + max(each or 0 for each in astuple(marking)[:-1])
-        _grow_vocabulary(model, needed)
+        _grow_vocabulary(model, 1 + max(marking.ids))
     model.config.architectures = [type(model).__name__]
     return model.config.to_diff_dict(), {name: tensor.data for name, tensor in model.named_parameters()}
 
 
 def _grow_vocabulary(model: Any, size: int) -> None:
-    """New rows start near the mean word, far enough apart to tell the markers from each other."""
     known = model.get_input_embeddings().num_embeddings
     if size > known:
         words = model.resize_token_embeddings(size, mean_resizing=False).weight.data
-        words[known:] = words[:known].mean(0) + 0.5 * words[:known].std(0) * torch.randn_like(words[known:])
+        words[known:] = new_word_rows(words[:known], size - known)

@@ -1,6 +1,7 @@
 """The one path from tokenised sentences to the encoder's input: markers, blanks and the window."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,37 @@ SHORTEST_WINDOW = 12
 # The four markers cut a sentence into five segments.
 SEGMENTS = np.arange(5)
 OUTER = (SEGMENTS == 0) | (SEGMENTS == 4)
+UNKNOWN_TYPE = "UNK"
+
+
+@dataclass(frozen=True)
+class Style:
+    """A departure from the plain marking: other ids at the entities, or less of the sentence."""
+
+    name: str
+    runs: dict[str, list[list[int]]]
+    """For each entity type, the ids that replace the four markers and the two blanks."""
+    typed: bool = False
+    names: bool = True
+    context: bool = True
+    end_token: bool = True
+    word_spaces: bool = True
+
+    @cached_property
+    def table(self) -> tuple[dict[str, int], np.ndarray, np.ndarray]:
+        """Each type's first run, the bounds of all runs, and their ids."""
+        runs = [run for six in self.runs.values() for run in six]
+        ids = np.array([each for run in runs for each in run], np.int64)
+        firsts = {name: 6 * number for number, name in enumerate(self.runs)}
+        return firsts, bounds_of(np.array([len(run) for run in runs])), ids
+
+    def choose_runs(self, sentences: Tokenized) -> np.ndarray:
+        """Six run numbers a sentence."""
+        firsts = self.table[0]
+        chosen = np.full((len(sentences), 2), firsts[UNKNOWN_TYPE])
+        if self.typed and sentences.types is not None:
+            chosen.flat = [firsts.get(name, firsts[UNKNOWN_TYPE]) for name in sentences.types.flat]
+        return chosen[:, [0, 0, 1, 1, 0, 1]] + np.arange(6)
 
 
 @dataclass(frozen=True)
@@ -28,10 +60,31 @@ class Marking:
     head_blank: int
     tail_blank: int
     max_length: int
+    style: Style | None = None
 
     def __post_init__(self) -> None:
-        if self.max_length < SHORTEST_WINDOW:
-            raise UserError(f"--max-length must be at least {SHORTEST_WINDOW}, to hold both entities")
+        if isinstance(self.style, dict):  # as a manifest holds it
+            object.__setattr__(self, "style", Style(**self.style))
+        longest_run = int(np.diff(self.style.table[1]).max()) if self.style else 1
+        shortest = SHORTEST_WINDOW + 2 * (longest_run - 1)
+        if self.max_length < shortest:
+            raise UserError(f"--max-length must be at least {shortest}, to hold both entities")
+
+    @property
+    def entity_ids(self) -> list[int]:
+        return [
+            self.head_open,
+            self.head_close,
+            self.tail_open,
+            self.tail_close,
+            self.head_blank,
+            self.tail_blank,
+        ]
+
+    @property
+    def ids(self) -> list[int]:
+        """Every id that `mark` can insert."""
+        return [self.start, self.end, *self.entity_ids, *(self.style.table[2].tolist() if self.style else ())]
 
 
 @dataclass(frozen=True)
@@ -39,9 +92,13 @@ class Marked:
     ids: np.ndarray
     bounds: np.ndarray
     markers: np.ndarray
-    """A row a sentence, of places in `ids`: the head's opening and closing marker, then the tail's."""
+    """A row a sentence, of places in `ids`: the head's opening and closing marker, then the tail's.
+
+    Where a style has no markers, the opening place is the mention's first token."""
     text_places: np.ndarray
     """The places in `ids` that hold the sentences' own tokens."""
+    mentions: np.ndarray
+    """Like `markers`, for the half-open ranges that lie between them."""
 
     def packed(self) -> PackedBatch:
         """Asks for the opening markers, so that `states.view(n, -1)` are the relation vectors."""
@@ -50,13 +107,42 @@ class Marked:
 
 def mark(sentences: Tokenized, marking: Marking, blanks: np.ndarray | None = None) -> Marked:
     """`blanks` says, for each sentence, whether to hide its head and whether to hide its tail."""
+    style = marking.style
+    blanks = np.zeros((len(sentences), 2), bool) if blanks is None else blanks
+    if style is None:
+        return _lay_out(sentences, marking, blanks, marking.max_length - 6 - blanks.sum(1))
+
+    _, run_bounds, run_ids = style.table
+    blanks = blanks | (not style.names)
+    runs = style.choose_runs(sentences)
+    used = np.column_stack([np.ones((len(sentences), 4), bool), blanks])
+    lengths = np.diff(run_bounds)[runs] * used
+    room = marking.max_length - 1 - style.end_token - lengths.sum(1)
+    plain = _lay_out(sentences, marking, blanks, room, style.context)
+
+    # Each marker and blank of the plain form grows or shrinks to its run.
+    slots = np.column_stack([plain.markers, plain.markers[:, ::2] + 1])[used]
+    sizes = np.ones_like(plain.ids)
+    sizes[slots], sizes[plain.bounds[1:] - 1] = lengths[used], style.end_token
+    moved, ids = bounds_of(sizes), np.repeat(plain.ids, sizes)
+    sources = concatenated_ranges(run_bounds[runs[used]], lengths[used])
+    ids[concatenated_ranges(moved[slots], lengths[used])] = run_ids[sources]
+    bounds = moved[plain.bounds]
+    markers = np.minimum(moved[plain.markers], bounds[1:, None] - 1)
+    return Marked(ids, bounds, markers, moved[plain.text_places], moved[plain.mentions])
+
+
+def _lay_out(
+    sentences: Tokenized, marking: Marking, blanks: np.ndarray, room: np.ndarray, context: bool = True
+) -> Marked:
+    """The plain form, with at most `room` of each sentence's own tokens."""
     count, cuts = len(sentences), sentences.cuts
-    blanks = np.zeros((count, 2), bool) if blanks is None else blanks
     turn = _marker_turns(cuts[:, 1:5])
     edges = np.sort(cuts, axis=1)
     inside = (turn[:, ::2, None] < SEGMENTS) & (turn[:, 1::2, None] >= SEGMENTS)
     kept = np.where((inside & blanks[:, :, None]).any(1), 0, np.diff(edges))
-    room = marking.max_length - 6 - blanks.sum(1)
+    if not context:
+        kept *= inside.any(1)
     long = kept.sum(1) > room
     kept[long] = _window(kept[long], inside[long].any(1), room[long])
 
@@ -83,7 +169,7 @@ def mark(sentences: Tokenized, marking: Marking, blanks: np.ndarray | None = Non
     text_places = concatenated_ranges((slots + inserted).ravel(), kept.ravel())
     sources = np.stack([edges[:, :-1], edges[:, 1:] - back], axis=2).ravel()
     ids[text_places] = sentences.tokens[concatenated_ranges(sources, np.stack([front, back], 2).ravel())]
-    return Marked(ids, bounds, markers, text_places)
+    return Marked(ids, bounds, markers, text_places, markers + np.array([1, 0, 1, 0]))
 
 
 def _marker_turns(spans: np.ndarray) -> np.ndarray:

@@ -24,12 +24,15 @@ class Tokenized:
     tokens: np.ndarray
     cuts: np.ndarray
     """A row a sentence, of places in `tokens`: start, head start and end, tail start and end, end."""
+    types: np.ndarray | None = None
+    """A row a sentence: the names of the head's and the tail's types."""
 
     def __len__(self) -> int:
         return len(self.cuts)
 
     def __getitem__(self, sentences: np.ndarray | slice) -> Self:
-        return type(self)(self.tokens, self.cuts[sentences])
+        types = None if self.types is None else self.types[sentences]
+        return type(self)(self.tokens, self.cuts[sentences], types)
 
     @property
     def lengths(self) -> np.ndarray:
@@ -44,17 +47,17 @@ def spans_of(instances: Sequence[Instance]) -> np.ndarray:
 class SentenceTokenizer:
     """Cuts the text at the entities' ends and at spaces, and tokenises each distinct word once."""
 
-    def __init__(self, definition: str) -> None:
-        """`definition` is the text of a `tokenizer.json`."""
-        self.definition = definition
+    def __init__(self, definition: str, word_spaces: bool = True) -> None:
+        """`definition` is the text of a `tokenizer.json`. Without `word_spaces`, no word has its space."""
+        self.definition, self.word_spaces = definition, word_spaces
         self._tokenizer = Tokenizer.from_str(definition)
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         self._tokenizer.encode_special_tokens = True  # "[SEP]" in a sentence is text
         self._words: dict[str, bytes] = {}
 
-    def __reduce__(self) -> tuple[type[Self], tuple[str]]:
-        return type(self), (self.definition,)
+    def __reduce__(self) -> tuple[type[Self], tuple[str, bool]]:
+        return type(self), (self.definition, self.word_spaces)
 
     def fingerprint(self) -> str:
         """Equal for tokenizers that give the same ids, whichever library version saved them."""
@@ -63,7 +66,14 @@ class SentenceTokenizer:
         return hashlib.sha256(orjson.dumps([vocabulary, probe])).hexdigest()
 
     def __call__(self, instances: Sequence[Instance]) -> Tokenized:
-        return self.tokenize([instance.text for instance in instances], spans_of(instances))
+        sentences = self.tokenize([instance.text for instance in instances], spans_of(instances))
+        types = np.array([(each.head.type, each.tail.type) for each in instances], object).reshape(-1, 2)
+        return Tokenized(sentences.tokens, sentences.cuts, types)
+
+    def ids(self, text: str) -> list[int]:
+        """Of words that stand inside a sentence."""
+        words = text.split()
+        return array("i", b"".join(map(self._learn(set(words)).__getitem__, words))).tolist()
 
     def tokenize(self, texts: Sequence[str], spans: np.ndarray) -> Tokenized:
         order = np.argsort(spans, axis=1, kind="stable")
@@ -87,7 +97,7 @@ class SentenceTokenizer:
             self._words = {}
         known = self._words
         new = [word for word in words if word not in known]
-        spelled = [word[1:] if word[0] == UNSPACED else " " + word for word in new]
+        spelled = [word[1:] if word[0] == UNSPACED else " " * self.word_spaces + word for word in new]
         encodings = self._tokenizer.encode_batch_fast(spelled, add_special_tokens=False)
         for word, encoding in zip(new, encodings, strict=True):
             known[word] = array("i", encoding.ids).tobytes()

@@ -24,7 +24,8 @@ class Vocabulary:
         definition = (folder / TOKENIZER).read_text(encoding="utf-8")
         try:
             settings = json.loads((folder / TOKENIZER_SETTINGS).read_bytes())
-            return cls(SentenceTokenizer(definition), settings, marking)
+            word_spaces = marking.style is None or marking.style.word_spaces
+            return cls(SentenceTokenizer(definition, word_spaces), settings, marking)
         except Exception as error:  # tokenizers raises no narrower type
             raise UserError(f"the tokenizer in {folder} is damaged: {error}") from None
 

@@ -1,0 +1,146 @@
+"""The convolutional baseline: words, their offsets to the two mentions, and tags where the data has them."""
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+from torch import Tensor, nn
+
+from relspace.data.files import error_at, numbered_lines
+from relspace.data.instance import Instance
+from relspace.finetune.network import Network
+from relspace.finetune.recipes import Recipe
+from relspace.model.folder import StoredModel
+from relspace.model.marking import Marking, mark
+from relspace.model.tokenizing import SentenceTokenizer, Tokenized
+from relspace.model.vocabulary import Vocabulary
+
+MODEL_TYPE = "relspace-cnn"
+SPECIAL_WORDS = ["[UNK]", "[CLS]", "[SEP]", "[E1]", "[/E1]", "[E2]", "[/E2]", "[HEAD]", "[TAIL]"]
+WORD_WIDTH, FEATURE_WIDTH, FILTERS, DROPOUT = 50, 5, 230, 0.5
+TAGS = ("pos", "ner")
+# A token's tags ride in its id's high bits, so that marking cuts and hides them with their word.
+WORD_BITS, TAG_BITS = 31, 16
+PIECE = re.compile(r"\S+")
+
+
+def new_cnn(instances: Sequence[Instance], recipe: Recipe) -> StoredModel:
+    """Only a word table, for the words of `instances` and of the recipe's word vectors."""
+    splitter = pre_tokenizers.BertPreTokenizer()
+    counts = Counter(word for each in instances for word, _ in splitter.pre_tokenize_str(each.text.lower()))
+    known = _read_word_vectors(recipe.word_vectors) if recipe.word_vectors else {}
+    # Words seen once stay unknown, so that the unknown word is trained too.
+    words = dict.fromkeys([*SPECIAL_WORDS, *known, *(word for word, count in counts.items() if count > 1)])
+    numbers = {word: number for number, word in enumerate(words)}
+    width = len(next(iter(known.values()))) if known else WORD_WIDTH
+    table = torch.randn(len(words), width) * 0.5
+    if known:
+        table[[numbers[word] for word in known]] = torch.from_numpy(np.stack(list(known.values())))
+    tokenizer = Tokenizer(models.WordLevel(numbers, SPECIAL_WORDS[0]))
+    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), splitter
+    marking = Marking(1, 2, None, 3, 4, 5, 6, 7, 8, recipe.max_length)
+    tags = {
+        tag: sorted({getattr(word, tag) for each in instances for word in each.words} - {None})
+        for tag in TAGS
+    }
+    config = {"model_type": MODEL_TYPE, "filter_widths": list(recipe.filter_widths), "tags": tags}
+    vocabulary = Vocabulary(SentenceTokenizer(tokenizer.to_str()), {}, marking)
+    return StoredModel(config, {"word_embeddings.weight": table}, vocabulary)
+
+
+def _read_word_vectors(path: Path) -> dict[str, np.ndarray]:
+    vectors: dict[str, np.ndarray] = {}
+    width = 0
+    for number, line in numbered_lines(path):
+        cells = line.rstrip().replace("\t", " ").split(" ")
+        if number == 1 and len(cells) == 2:  # word2vec's header
+            continue
+        width = width or len(cells) - 1
+        try:
+            vector = np.array(cells[-width:], np.float32)
+        except ValueError:
+            vector = np.array([np.nan])
+        if len(cells) <= width or not np.isfinite(vector).all():
+            raise error_at(
+                path, number, "a line of word vectors is a word, then as many numbers as on the others"
+            )
+        vectors.setdefault(" ".join(cells[:-width]).lower(), vector)
+    return vectors
+
+
+class ConvolutionNetwork(Network):
+    def __init__(self, model: StoredModel) -> None:
+        super().__init__(model.vocabulary.tokenizer, model.vocabulary.marking)
+        self._model, table = model, model.weights["word_embeddings.weight"]
+        self.tags = {tag: names for tag, names in model.config["tags"].items() if names}
+        self.word_embeddings = nn.Embedding.from_pretrained(table.clone(), freeze=False)
+        self.offsets = nn.ModuleList(nn.Embedding(2 * self.marking.max_length, FEATURE_WIDTH) for _ in "ht")
+        self.tag_embeddings = nn.ModuleList(
+            nn.Embedding(len(names) + 1, FEATURE_WIDTH, padding_idx=0) for names in self.tags.values()
+        )
+        inputs = table.shape[1] + FEATURE_WIDTH * (2 + len(self.tags))
+        self.filters = nn.ModuleList(
+            nn.Conv1d(inputs, FILTERS, size) for size in model.config["filter_widths"]
+        )
+        self.width = FILTERS * len(self.filters) // 2
+        if len(model.weights) > 1:
+            self.load_state_dict(model.weights)
+
+    def tokenize(self, instances: Sequence[Instance]) -> Tokenized:
+        sentences = self.tokenizer(instances)
+        if not self.tags:
+            return sentences
+        numbers = {tag: {name: i for i, name in enumerate(names, 1)} for tag, names in self.tags.items()}
+        codes = []
+        for each in instances:
+            starts = [word.start for word in each.words]
+            cuts = sorted([0, each.head.start, each.head.end, each.tail.start, each.tail.end, len(each.text)])
+            for piece in (found for span in pairwise(cuts) for found in PIECE.finditer(each.text, *span)):
+                word = each.words[max(0, bisect_right(starts, piece.start()) - 1)] if starts else None
+                tags = [known.get(getattr(word, tag, None), 0) for tag, known in numbers.items()]
+                code = sum(tag << (WORD_BITS + TAG_BITS * i) for i, tag in enumerate(tags))
+                codes += [code] * len(self.tokenizer.ids(piece[0]))
+        return replace(sentences, tokens=sentences.tokens + np.array(codes, np.int64))
+
+    def features(self, sentences: Tokenized, blanks: np.ndarray | None = None) -> Tensor:
+        marked = mark(sentences, self.marking, blanks)
+        lengths = np.diff(marked.bounds)
+        owners, places = np.repeat(np.arange(len(lengths)), lengths), np.arange(len(marked.ids))
+        columns = [
+            marked.ids % (1 << WORD_BITS),
+            *(places - marked.markers[owners, ::2].T + self.marking.max_length),
+            *((marked.ids >> (WORD_BITS + TAG_BITS * i)) % (1 << TAG_BITS) for i in range(len(self.tags))),
+        ]
+        *columns, owner = torch.from_numpy(np.stack([*columns, owners])).to(self.device)
+        tables = [self.word_embeddings, *self.offsets, *self.tag_embeddings]
+        tokens = torch.cat([table(column) for table, column in zip(tables, columns, strict=True)], dim=1)
+        pooled = [self._pool(tokens, owner, len(lengths), filters) for filters in self.filters]  # type: ignore[arg-type]
+        return F.dropout(torch.cat(pooled, dim=1).relu(), DROPOUT, self.training)
+
+    @staticmethod
+    def _pool(tokens: Tensor, owner: Tensor, count: int, filters: nn.Conv1d) -> Tensor:
+        """Convolves all sentences as one run, with zeros between them, and takes each one's maximum."""
+        size = filters.kernel_size[0]
+        places = torch.arange(len(tokens), device=tokens.device) + owner * size
+        spread = tokens.new_zeros(len(tokens) + (count + 1) * size, tokens.shape[1])
+        spread = spread.index_copy(0, places + (size - 1) // 2, tokens)
+        windows = F.embedding(places[:, None] + torch.arange(size, device=tokens.device), spread).flatten(1)
+        responses = F.linear(windows, filters.weight.transpose(1, 2).flatten(1), filters.bias)
+        offsets = torch.searchsorted(owner, torch.arange(count, device=tokens.device))
+        return F.embedding_bag(
+            torch.arange(len(tokens), device=tokens.device), responses, offsets, mode="max"
+        )
+
+    def export(self) -> StoredModel:
+        weights = {
+            name: each.cpu() for name, each in self.state_dict().items() if not name.startswith("head.")
+        }
+        return replace(self._model, weights=weights)

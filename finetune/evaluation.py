@@ -1,0 +1,64 @@
+"""Scores a classifier on labelled sentences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from relspace.data.instance import Instance
+from relspace.data.labels import no_relation_label
+from relspace.errors import UserError
+from relspace.finetune.classifier import Classifier
+from relspace.finetune.splits import merge_repeats, split_off
+from relspace.model.metrics import Labels, Metric, MetricKind, check_comparable
+from relspace.model.score_report import Report, score_report
+
+CONFIDENCE_BINS = 10
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    report: Report
+    gold: list[Labels]
+    predicted: list[Labels]
+
+
+def evaluate(
+    classifier: Classifier,
+    rows: Sequence[Instance],
+    kind: MetricKind | None = None,
+    no_relation: str | None = None,
+    filtered: bool = False,
+) -> Evaluation:
+    """`filtered` keeps only the rows whose two entity names were both absent from training."""
+    known, found = set(classifier.labels), {label for each in rows for label in each.labels}
+    check_comparable(found, known)
+    own = classifier.no_relation
+    # A usual name counts only if the model does not know it as a relation.
+    theirs = no_relation_label(found | known if no_relation else found - known, no_relation)
+    no_relation = own or theirs
+    if classifier.decision.loss == "multi-label":
+        rows = merge_repeats(rows, theirs or own)
+    extra: Report = {"overlap": classifier.seen and classifier.seen.overlap(rows)}
+    if filtered:
+        if classifier.seen is None:
+            raise UserError("--filtered needs a model that relspace trained, to know its training entities")
+        extra["filtered_from"] = len(rows)
+        rows, _ = split_off(rows, classifier.seen.has_seen_entity(rows))
+        if not rows:
+            raise UserError("every row has an entity that was seen in training, so --filtered leaves none")
+    renamed = {theirs: own} if theirs and own and own not in found else {}
+    gold = [tuple(renamed.get(label, label) for label in each.labels) for each in rows]
+    predictions = classifier.predict(rows)
+    predicted = [each.relations for each in predictions]
+    metric = Metric.for_labels([*gold, *((label,) for label in known)], no_relation, kind)
+    right = np.array([each.relation in labels for each, labels in zip(predictions, gold, strict=True)])
+    extra["calibration_error"] = calibration_error(np.array([each.score for each in predictions]), right)
+    extra["unknown_labels"] = sorted(found - known - set(renamed))
+    return Evaluation(score_report(metric, gold, predicted) | extra, gold, predicted)
+
+
+def calibration_error(scores: np.ndarray, right: np.ndarray) -> float:
+    """How far, in points, the scores lie from the share of right answers, over ten bins of score."""
+    bins = np.minimum(scores * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(int)
+    return float(100 * np.abs(np.bincount(bins, scores - right)).sum() / len(scores))

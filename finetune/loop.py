@@ -1,0 +1,119 @@
+"""The one training loop. It knows nothing of what a batch or a model is."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from relspace.errors import JobError
+from relspace.finetune.recipes import Recipe
+from relspace.runtime.progress import Progress
+
+Batch = TypeVar("Batch")
+
+# Reading a loss waits for the GPU, so losses are read in bulk.
+STEPS_BETWEEN_READS = 10
+BETAS = (0.9, 0.999)
+
+
+class Log(Protocol):
+    def write(self, step: int, **figures: float) -> None: ...
+
+
+@dataclass(frozen=True)
+class Task(Generic[Batch]):
+    model: nn.Module
+    parameter_groups: list[dict[str, Any]]
+    batches: Iterable[Batch]
+    steps: int
+    losses: Callable[[Batch], dict[str, Tensor]]
+    """`loss` is minimised; the other entries are only logged."""
+    size: Callable[[Batch], int]
+    """Sentences in a batch."""
+    validate: Callable[[], float] | None = None
+    """A score to maximise. The model ends with the weights that scored best."""
+    validate_every: int = 1
+
+
+def train(task: Task[Batch], recipe: Recipe, log: Log | None = None, title: str = "finetune") -> int:
+    """Returns the step whose weights the model has."""
+    optimizer, parameters = _optimizer(task.parameter_groups, recipe), list(task.model.parameters())
+    unread: list[tuple[int, int, dict[str, Tensor]]] = []
+    best_score, best_step, best_weights = -math.inf, task.steps, None
+    task.model.train()
+    with Progress(title, task.steps) as progress:
+        for step, batch in zip(range(1, task.steps + 1), task.batches, strict=False):
+            _schedule(optimizer, recipe, step, task.steps)
+            losses = task.losses(batch)
+            losses["loss"].backward()
+            if recipe.clip:
+                nn.utils.clip_grad_norm_(parameters, recipe.clip)
+            optimizer.step()
+            optimizer.zero_grad()
+            unread.append((step, task.size(batch), {name: each.detach() for name, each in losses.items()}))
+
+            due = task.validate is not None and (step % task.validate_every == 0 or step == task.steps)
+            if not (due or step == task.steps or len(unread) == STEPS_BETWEEN_READS):
+                continue
+            rows = [(number, size, _finite(number, losses)) for number, size, losses in unread]
+            unread.clear()
+            if due or step == task.steps:
+                _finite(
+                    step, {"largest weight": torch.stack([p.detach().abs().max() for p in parameters]).max()}
+                )
+            if due and task.validate:
+                task.model.eval()
+                rows[-1][2]["dev_score"] = score = task.validate()
+                task.model.train()
+                if score >= best_score:  # of equals, the later has had more training
+                    best_score, best_step = score, step
+                    best_weights = {
+                        name: each.to("cpu", copy=True) for name, each in task.model.state_dict().items()
+                    }
+            for number, size, figures in rows:
+                progress.advance(1, units=size, **figures)
+                if log:
+                    log.write(number, **figures, lr=learning_rate(recipe, number, task.steps))
+    if best_weights:
+        task.model.load_state_dict(best_weights)
+    task.model.eval()
+    return best_step
+
+
+def _finite(step: int, tensors: dict[str, Tensor]) -> dict[str, float]:
+    figures = {name: float(each) for name, each in tensors.items()}
+    for name, value in figures.items():
+        if not math.isfinite(value):
+            raise JobError(f"the {name} is {value} at step {step}, so no model was saved; try a lower --lr")
+    return figures
+
+
+def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
+    """Up in a line through the warm-up, then down in a line to 0. Steps count from 1."""
+    assert recipe.lr is not None
+    warmup = int(recipe.warmup * steps if recipe.warmup < 1 else recipe.warmup)
+    if step <= warmup:
+        return recipe.lr * step / warmup
+    return recipe.lr * ((steps - step + 1) / (steps - warmup) if recipe.decay else 1)
+
+
+def _optimizer(groups: list[dict[str, Any]], recipe: Recipe) -> torch.optim.Optimizer:
+    groups = [group | {"full_decay": group["weight_decay"]} for group in groups if group["params"]]
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(groups, fused=True)
+    return torch.optim.AdamW(groups, betas=BETAS, eps=recipe.epsilon, fused=True)
+
+
+def _schedule(optimizer: torch.optim.Optimizer, recipe: Recipe, step: int, steps: int) -> None:
+    for group in optimizer.param_groups:
+        group["lr"] = learning_rate(recipe, step, steps) * group.get("lr_scale", 1)
+        if recipe.optimizer == "adamw-uncorrected":  # settings that cancel AdamW's bias correction exactly
+            first, second = 1 - BETAS[0] ** step, math.sqrt(1 - BETAS[1] ** step)
+            group["lr"] *= first / second
+            group["eps"], group["weight_decay"] = (
+                recipe.epsilon / second,
+                group["full_decay"] * second / first,
+            )

@@ -1,0 +1,205 @@
+"""Fits a classifier to labelled sentences."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+
+from relspace.data.instance import Instance
+from relspace.data.labels import no_relation_label
+from relspace.errors import UserError
+from relspace.finetune.classifier import with_head
+from relspace.finetune.cnn import ConvolutionNetwork, new_cnn
+from relspace.finetune.decision import Decision
+from relspace.finetune.heads import HEADS, ClassMeansHead
+from relspace.finetune.loop import Log, Task, train
+from relspace.finetune.losses import LOSSES
+from relspace.finetune.network import Network, TrainableEncoder
+from relspace.finetune.prototypes import fit_prototypes, start_at_class_means
+from relspace.finetune.recipes import LossName, Recipe
+from relspace.finetune.seen import Seen
+from relspace.finetune.splits import fold_numbers, merge_repeats, per_label_subset, split_off
+from relspace.model.devices import Precision, choose_device
+from relspace.model.folder import StoredModel
+from relspace.model.forms import FORMS, FormName
+from relspace.model.metrics import Metric, MetricKind, check_comparable
+from relspace.model.styling import check_typed, restyle
+
+HELD_OUT_ONE_IN = 10
+ROWS_FOR_A_MEAN = 128
+
+
+@dataclass(frozen=True)
+class Job:
+    """All of a fit but its training rows and its seed."""
+
+    model: StoredModel | None
+    """None for the CNN, which starts from nothing."""
+    recipe: Recipe
+    dev: Sequence[Instance] = ()
+    descriptions: dict[str, Instance] = field(default_factory=dict)
+    no_relation: str | None = None
+    metric: MetricKind | None = None
+    device: str | None = None
+    precision: Precision = "auto"
+
+    def marked(self, marking: FormName) -> "Job":
+        return replace(self, recipe=replace(self.recipe, marking=marking))
+
+
+def check_job(job: Job, rows: Sequence[Instance], test: Sequence[Instance] = ()) -> None:
+    """Refuses what would stop a fit or its scoring, before anything is trained or written."""
+    recipe = job.recipe
+    choose_device(job.device)
+    decision = _first_decision(job, rows)
+    for held_out in (job.dev, test):
+        check_comparable({label for each in held_out for label in each.labels}, set(decision.labels))
+    if FORMS[recipe.marking].typed:
+        check_typed([*rows, *job.dev, *test], recipe.marking)
+    if job.descriptions and (
+        not job.model or recipe.head != "class-means" or recipe.marking not in ("C+M", "OnlyC")
+    ):
+        raise UserError("--descriptions needs an encoder, the class-means head and the marking C+M or OnlyC")
+    if job.model:
+        job.model.vocabulary.with_max_length(recipe.max_length)
+
+
+def choose_loss(recipe: Recipe, rows: Sequence[Instance]) -> LossName:
+    return recipe.loss or ("multi-label" if any(len(each.labels) > 1 for each in rows) else "cross-entropy")
+
+
+def fit(
+    job: Job, rows: Sequence[Instance], seed: int, log: Log | None = None, title: str = "finetune"
+) -> StoredModel:
+    """A model with a head. The last entry of its history describes this fit."""
+    recipe, dev = job.recipe, job.dev
+    torch.manual_seed(seed)
+    rows = per_label_subset(rows, seed, recipe.fraction) if recipe.fraction < 1 else rows
+    decision = _first_decision(job, rows)
+    if decision.loss == "multi-label":
+        rows, dev = merge_repeats(rows, decision.no_relation), merge_repeats(dev, decision.no_relation)
+    if decision.loss == "confidence" and not dev:  # its threshold needs rows that it has not learnt
+        rows, dev = split_off(rows, fold_numbers(rows, HELD_OUT_ONE_IN, seed) == 0)
+    start = _marked_model(job, rows)
+    facts = {"stage": "fine-tuning", "sentences": len(rows), "dev_sentences": len(dev), "seed": seed}
+
+    if recipe.name == "prototypes":
+        model = start
+        head, decision = fit_prototypes(
+            start, rows, dev, job.descriptions, decision, recipe.none_share, job.device
+        )
+    else:
+        device = choose_device(job.device)
+        network: ConvolutionNetwork | TrainableEncoder
+        if job.model is None:
+            network = ConvolutionNetwork(start).to(device)
+        else:
+            network = TrainableEncoder(
+                start, [*rows, *dev, *job.descriptions.values()], device, job.precision
+            )
+        recipe = replace(recipe.sized(len(rows), network.width), loss=decision.loss)
+        _add_head(network, recipe, decision, rows, job.descriptions, seed)
+        metric = Metric.for_labels([each.labels for each in (*rows, *dev)], decision.no_relation, job.metric)
+        decision, outcome = _learn(network, recipe, decision, metric, rows, dev, seed, log, title)
+        model, head, facts = network.export(), network.head, facts | outcome
+    model = replace(model, history=[*model.history, facts | {"recipe": recipe.facts()}])
+    return with_head(model, recipe.head, head, decision, Seen.of(rows, dev))
+
+
+def _first_decision(job: Job, rows: Sequence[Instance]) -> Decision:
+    found, prototypes = {label for each in rows for label in each.labels}, job.recipe.name == "prototypes"
+    if rows and job.descriptions and found.isdisjoint(job.descriptions) and not prototypes:
+        raise UserError(f"the descriptions have none of the data's labels, such as {min(found)!r}")
+    labels = sorted(found | set(job.descriptions) if prototypes else found)
+    no_relation = (
+        job.no_relation if prototypes and job.no_relation else no_relation_label(labels, job.no_relation)
+    )
+    if prototypes:
+        return Decision(labels, no_relation)
+    loss = choose_loss(job.recipe, rows)
+    decision = Decision(labels, no_relation, loss, 0.5 if loss != "cross-entropy" and no_relation else 0.0)
+    if len(labels) < 2:
+        raise UserError(
+            f"every training row has the label {labels[0]!r}; add others, or use --recipe prototypes"
+        )
+    if loss == "confidence" and (no_relation is None or len(decision.outputs) < 2):
+        raise UserError("--loss confidence needs two relations and a no-relation label (see --no-relation)")
+    return decision
+
+
+def _marked_model(job: Job, rows: Sequence[Instance]) -> StoredModel:
+    recipe = job.recipe
+    model = job.model or new_cnn(rows, recipe)
+    model = replace(model, vocabulary=model.vocabulary.with_max_length(recipe.max_length))
+    switches = {"end_token": not recipe.omit_end_token, "word_spaces": not recipe.omit_word_spaces}
+    return restyle(model, recipe.marking, rows, markers=job.model is not None, **switches)
+
+
+def _add_head(
+    network: Network,
+    recipe: Recipe,
+    decision: Decision,
+    rows: Sequence[Instance],
+    descriptions: dict[str, Instance],
+    seed: int,
+) -> None:
+    network.head = head = HEADS[recipe.head](network.width, len(decision.outputs)).to(network.device)
+    network.eval()
+    if isinstance(head, ClassMeansHead):
+        start_at_class_means(
+            network, head, per_label_subset(rows, seed, most=ROWS_FOR_A_MEAN), descriptions, decision
+        )
+    elif decision.loss == "multi-label":  # sigmoids that start at one half spend their first epochs falling
+        shares = torch.from_numpy(decision.targets([each.labels for each in rows]).mean(0))
+        head.get_parameter("output.bias").data.copy_(shares.logit(1e-4))
+
+
+def shuffled_batches(count: int, size: int, seed: int) -> Iterator[np.ndarray]:
+    """Row numbers without end. An epoch's batches differ in size by one row at most."""
+    random = np.random.default_rng(seed)
+    while True:
+        yield from np.array_split(random.permutation(count), math.ceil(count / size))
+
+
+def _learn(
+    network: Network,
+    recipe: Recipe,
+    decision: Decision,
+    metric: Metric,
+    rows: Sequence[Instance],
+    dev: Sequence[Instance],
+    seed: int,
+    log: Log | None,
+    title: str,
+) -> tuple[Decision, dict[str, object]]:
+    assert recipe.batch_size and recipe.epochs is not None
+    sentences, targets = network.tokenize(rows), decision.targets([each.labels for each in rows])
+    dev_sentences, gold = network.tokenize(dev), [each.labels for each in dev]
+    best: list[tuple[float, torch.Tensor, Decision]] = []
+
+    def losses(batch: np.ndarray) -> dict[str, torch.Tensor]:
+        wanted = torch.from_numpy(targets[batch]).to(network.device, torch.float32)
+        return {"loss": LOSSES[decision.loss](network(sentences[batch]), wanted)}
+
+    def validate() -> float:
+        logits = network.in_batches(network, dev_sentences)
+        tuned = decision.with_best_threshold(logits, gold, metric)
+        score = metric.score(gold, tuned.answers(logits))
+        if not best or score >= best[0][0]:
+            best[:] = [(score, logits, tuned)]
+        return score
+
+    epoch = math.ceil(len(rows) / recipe.batch_size)
+    steps = epoch * recipe.epochs
+    groups = network.start_training(steps, recipe.weight_decay)
+    batches = shuffled_batches(len(rows), recipe.batch_size, seed)
+    task = Task(network, groups, batches, steps, losses, len, validate if dev else None, epoch)
+    facts: dict[str, object] = {"kept_epoch": train(task, recipe, log, title) // epoch}
+    if not dev:
+        return decision, facts
+    if not best:
+        validate()
+    score, logits, tuned = best[0]
+    return tuned.with_best_temperature(logits, gold), facts | {"metric": metric.name, "dev_score": score}

@@ -1,0 +1,68 @@
+"""`relspace evaluate`: a classifier's scores on a labelled file."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from relspace.apps.fitting import Hardware, MetricFlag, check_files, read_labelled
+from relspace.apps.score_output import check_plot, headline, plot_confusions, print_scores, printable
+from relspace.data.options import ReadOptions
+from relspace.errors import UserError
+from relspace.model.source import check_classifier
+
+OVERLAPS = {
+    "training_sentence": "a sentence of the training data",
+    "training_entity_pair": "an entity pair of the training data",
+    "training_entity": "an entity name of the training data",
+    "dev_sentence": "a sentence of the dev data, which chose the model",
+}
+
+
+@dataclass
+class Arguments:
+    """Score a classifier: overall and label by label, with any overlap with its training data."""
+
+    model: str
+    """A folder from `relspace finetune`, or an OpenNRE checkpoint."""
+    data: list[Path]
+    """Labelled files."""
+    metric: MetricFlag = None
+    """By default what the field uses for such labels."""
+    filtered: bool = False
+    """Score only the rows whose two entity names were both absent from training."""
+    plot: Path | None = None
+    """Draw the confusion matrix in this .png, .svg or .pdf file."""
+    json: bool = False
+    """Print one JSON object."""
+    hardware: Hardware = field(default_factory=Hardware)
+    read: ReadOptions = field(default_factory=ReadOptions)
+
+
+def run(arguments: Arguments) -> None:
+    check_plot(arguments.plot)
+    check_files(arguments.data)
+    check_classifier(arguments.model)
+    if not (rows := read_labelled(arguments.data, arguments.read)):
+        raise UserError("--data needs a file")
+
+    from relspace.finetune.classifier import Classifier
+    from relspace.finetune.evaluation import evaluate
+    from relspace.model.metrics import confusions
+
+    classifier = Classifier.load(arguments.model, arguments.hardware.device, arguments.hardware.precision)
+    found = evaluate(classifier, rows, arguments.metric, arguments.read.no_relation, arguments.filtered)
+    report = found.report
+    if arguments.plot:
+        plot_confusions(arguments.plot, confusions(found.gold, found.predicted), headline(report))
+    if arguments.json:
+        print(json.dumps(report))
+        return
+    print_scores(report)
+    if arguments.filtered:
+        print(f"filtered from {report['filtered_from']:,} rows")
+    print(f"calibration error: {report['calibration_error']:.1f} points")
+    if unknown := report["unknown_labels"]:
+        print(f"absent from training, so scored as missed: {printable(', '.join(unknown))}")
+    for name, count in (report["overlap"] or {}).items():
+        if count:
+            print(f"overlap: {count:,} rows have {OVERLAPS[name]}")

@@ -1,0 +1,53 @@
+"""`relspace study`: does a classifier learn from the context, or from the names?"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from relspace.apps.fitting import Folding
+from relspace.apps.score_output import check_plot, plot_study, print_table, printable, span
+from relspace.errors import UserError
+
+SHOWN = {
+    "C+M": "context and names",
+    "C+T": "context and types",
+    "OnlyC": "context alone",
+    "OnlyM": "names alone",
+    "OnlyT": "types alone",
+}
+
+
+@dataclass(kw_only=True)
+class Arguments(Folding):
+    """Train on whole sentences, on contexts alone and on names alone (and on types, if the data has them)."""
+
+    plot: Path | None = None
+    """Draw the results in this .png, .svg or .pdf file."""
+
+
+def run(arguments: Arguments) -> None:
+    if arguments.method.marking or arguments.descriptions:
+        raise UserError("the study sets the marking itself, and takes no --marking or --descriptions")
+    check_plot(arguments.plot)
+    job, rows, test = arguments.start(arguments.data)
+
+    from relspace.finetune.comparison import Trial, context_or_names
+
+    report = context_or_names(Trial(job.marked("C+M"), rows, test, arguments.folds, arguments.all_seeds))
+    if arguments.plot:
+        plot_study(arguments.plot, report)
+    if arguments.json:
+        print(json.dumps(report))
+        return
+    shared = {row["with"]: (row["right"], row["wrong"]) for row in report["shared"] if row["of"] == "C+M"}
+    rows_shown = [
+        (f"{name}: {SHOWN[name]}", found["score"], span(found["interval"]), *shared.get(name, (None, None)))
+        for name, found in report["formats"].items()
+    ]
+    print_table(
+        ("format", "score", "95% interval", "% of C+M's right", "% of C+M's wrong"),
+        [*rows_shown, ("always the commonest label", report["commonest_label"], None, None, None)],
+    )
+    print(f"\n{printable(report['metric'])} on {report['instances']:,} held-out rows")
+    if report["names_share"] is not None:
+        print(f"names alone give {report['names_share']:.0f}% of C+M's gain over the commonest label")

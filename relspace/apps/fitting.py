@@ -1,0 +1,108 @@
+"""The flags and the start-up that the commands which train a classifier share."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from relspace.data.options import ReadOptions
+from relspace.errors import UserError
+from relspace.finetune.recipes import MethodOptions, check_positive
+from relspace.model.source import check_model
+
+if TYPE_CHECKING:
+    from relspace.data.instance import Instance
+    from relspace.finetune.supervised import Job
+
+MetricFlag = Literal["accuracy", "micro-f1", "macro-f1", "semeval"] | None
+LARGEST_SEED = 2**31
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Where the model runs."""
+
+    device: str | None = None
+    """cpu, cuda or cuda:N. By default the GPU, if there is one."""
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    """auto trains and encodes in bf16 where that is quicker, and classifies in fp32."""
+
+
+def check_files(*paths: Path | list[Path] | None) -> None:
+    from relspace.data.reading import check_readable
+
+    check_readable([path for each in paths if each for path in (each if isinstance(each, list) else [each])])
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < LARGEST_SEED:
+        raise UserError(f"--seed must be from 0 to {LARGEST_SEED - 1}")
+
+
+def read_labelled(paths: Path | list[Path] | None, options: ReadOptions) -> list["Instance"]:
+    from relspace.data.reading import read_instances
+
+    return list(read_instances(paths, options, labelled=True)) if paths else []
+
+
+@dataclass(kw_only=True)
+class Fitting:
+    model: str | None = None
+    """A model folder, a hub name or a released checkpoint. The CNN needs none."""
+    dev: list[Path] = field(default_factory=list)
+    """Labelled files that choose the epoch and any threshold, and calibrate the scores."""
+    test: list[Path] = field(default_factory=list)
+    """Labelled files to score on. They choose nothing."""
+    descriptions: Path | None = None
+    """A table or JSON file that gives each label a name and a description."""
+    seed: int = 42
+    """The first seed."""
+    seeds: int = 1
+    """How many seeds to run. Scores are their median."""
+    metric: MetricFlag = None
+    """By default what the field uses for such labels."""
+    json: bool = False
+    """Print one JSON object."""
+    method: MethodOptions = field(default_factory=MethodOptions)
+    hardware: Hardware = field(default_factory=Hardware)
+    read: ReadOptions = field(default_factory=ReadOptions)
+
+    @property
+    def all_seeds(self) -> range:
+        return range(self.seed, self.seed + self.seeds)
+
+    def start(self, train: list[Path]) -> tuple["Job", list["Instance"], list["Instance"]]:
+        """The job, its training rows and its test rows. Every file is read before any slow import."""
+        from relspace.data.descriptions import match_descriptions, read_descriptions
+
+        recipe = self.method.resolve()
+        check_positive(seeds=self.seeds)
+        check_seed(self.seed)
+        if (self.model is None) != (recipe.name == "cnn"):
+            raise UserError("the CNN takes no --model" if self.model else "--model is required")
+        check_files(train, self.dev, self.test, self.descriptions, recipe.word_vectors)
+        if self.model:
+            check_model(self.model)
+        rows, dev, test = (read_labelled(paths, self.read) for paths in (train, self.dev, self.test))
+        described = read_descriptions(self.descriptions) if self.descriptions else {}
+        described = match_descriptions(described, (label for each in rows for label in each.labels))
+
+        from relspace.finetune.supervised import Job
+        from relspace.model.folder import load_model
+
+        model, where = load_model(self.model) if self.model else None, self.hardware
+        job = Job(
+            model, recipe, dev, described, self.read.no_relation, self.metric, where.device, where.precision
+        )
+        return job, rows, test
+
+
+@dataclass(kw_only=True)
+class Folding(Fitting):
+    data: list[Path]
+    """Labelled files."""
+    folds: int = 5
+    """Without --test, the number of folds. An entity pair stays in one fold."""
+
+    def __post_init__(self) -> None:
+        if self.folds < 2 or not self.data:
+            raise UserError("--folds must be at least 2" if self.data else "--data needs a file")

@@ -1,0 +1,31 @@
+"""Answer files: an id, then its label or labels, on each line."""
+
+from collections.abc import Container
+from pathlib import Path
+
+from relspace.data.files import error_at, quote
+from relspace.data.tables import table_rows
+from relspace.errors import UserError
+
+ID_HEADERS = {"id", "ids", "index", "row", "sentence_id", "sentence id"}
+
+
+def read_answers(path: Path, key: Container[str] | None = None) -> dict[str, tuple[str, ...]]:
+    """With a `key`, an id that it lacks is an error."""
+    rows = list(table_rows(path))
+    header = next((i for i, (_, cells) in enumerate(rows[:10]) if cells[0].lower() in ID_HEADERS), -1)
+    answers: dict[str, tuple[str, ...]] = {}
+    for line, (name, *cells) in rows[header + 1 :]:
+        if header >= 0 and len(rows[header][1]) > 2:  # beside a header, further columns may be anything
+            cells = cells[:1]
+        labels = tuple(dict.fromkeys(filter(None, cells)))
+        if not (name and labels):
+            raise error_at(path, line, "a line is an id, a tab and a label")
+        if name in answers:
+            raise error_at(path, line, f"the id {quote(name)} occurs twice")
+        if key is not None and name not in key:
+            raise error_at(path, line, f"the id {quote(name)} is not in the gold file")
+        answers[name] = labels
+    if not answers:
+        raise UserError(f"{path} holds no id and label")
+    return answers
