@@ -167,8 +167,9 @@ def long_forward(
 
 @triton.jit
 def _long_pair(
-    qkv, out, d_out, log_totals, seed, head, queries, keys, first, last, WIDTH: tl.constexpr,
-    SIZE: tl.constexpr, BLOCK: tl.constexpr, SCALE: tl.constexpr, THRESHOLD: tl.constexpr, BOOST: tl.constexpr,
+    qkv, out, d_out, log_totals, seed, head, queries, keys, first, last,
+    WIDTH: tl.constexpr, SIZE: tl.constexpr, BLOCK: tl.constexpr,
+    SCALE: tl.constexpr, THRESHOLD: tl.constexpr, BOOST: tl.constexpr,
 ):  # fmt: skip
     """The backward pass of the tile that starts at `queries` attending to the one at `keys`."""
     q = _load(qkv, queries, last, 3 * WIDTH, SIZE, BLOCK)
@@ -250,8 +251,8 @@ def attend(
 
 
 def attend_backward(
-    qkv: Tensor, out: Tensor, log_totals: Tensor, short: Tensor, long: Tensor, sentences: Tensor, seed: Tensor,
-    d_out: Tensor, heads: int, rate: float,
+    qkv: Tensor, out: Tensor, log_totals: Tensor, short: Tensor, long: Tensor, sentences: Tensor,
+    seed: Tensor, d_out: Tensor, heads: int, rate: float,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     qkv, d_out, constants = qkv.contiguous(), d_out.contiguous(), _constants(qkv, heads, rate)
     d_qkv = torch.empty_like(qkv)

@@ -12,6 +12,20 @@ FORWARD_ROWS, BACKWARD_ROWS, COLUMNS = 16, 64, 128
 
 
 @triton.jit
+def _normal(z):
+    """The normal distribution and its density, to within 1e-7 (Abramowitz and Stegun, 26.2.17).
+
+    With `tl.erf` the kernels would have about twice the instructions, and be bound by them.
+    """
+    density = 0.3989422804014327 * tl.exp2(-0.7213475204444817 * z * z)
+    t = tl.rsqrt(1 + 0.2316419 * tl.abs(z))
+    t *= t
+    series = 0.319381530 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429)))
+    tail = density * t * series
+    return tl.where(z < 0, tail, 1 - tail), density
+
+
+@triton.jit
 def _tile(x, bias, height, WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     across: tl.constexpr = (WIDTH + COLUMNS - 1) // COLUMNS
     band = (tl.program_id(0) // across).to(tl.int64)
@@ -21,12 +35,13 @@ def _tile(x, bias, height, WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.
     inside = (rows < height)[:, None] & (columns < WIDTH)[None, :]
     z = tl.load(x + at, inside, 0.0).to(tl.float32)
     z += tl.load(bias + columns, columns < WIDTH, 0.0).to(tl.float32)[None, :]
-    return z, 0.5 + 0.5 * tl.erf(z * 0.7071067811865476), at, inside, band, columns
+    return z, at, inside, band, columns
 
 
 @triton.jit(do_not_specialize=["height"])
 def gelu_forward(x, bias, out, height, WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
-    z, cumulative, at, inside, _band, _columns = _tile(x, bias, height, WIDTH, ROWS, COLUMNS)
+    z, at, inside, _band, _columns = _tile(x, bias, height, WIDTH, ROWS, COLUMNS)
+    cumulative, _density = _normal(z)
     tl.store(out + at, z * cumulative, inside)
 
 
@@ -34,8 +49,8 @@ def gelu_forward(x, bias, out, height, WIDTH: tl.constexpr, ROWS: tl.constexpr, 
 def gelu_backward(
     x, bias, d_out, d_x, band_sums, height, WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr
 ):
-    z, cumulative, at, inside, band, columns = _tile(x, bias, height, WIDTH, ROWS, COLUMNS)
-    density = 0.3989422804014327 * tl.exp(-0.5 * z * z)
+    z, at, inside, band, columns = _tile(x, bias, height, WIDTH, ROWS, COLUMNS)
+    cumulative, density = _normal(z)
     d_z = tl.load(d_out + at, inside, 0.0).to(tl.float32) * (cumulative + z * density)
     tl.store(d_x + at, d_z, inside)
     tl.store(band_sums + band * WIDTH + columns, tl.sum(d_z, 0), columns < WIDTH)

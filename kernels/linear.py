@@ -1,4 +1,4 @@
-"""Matrix products through oneDNN on the CPU, where torch's default for fp32 can be half as fast."""
+"""Linear layers, through oneDNN on x86 processors: with gradients, or prepacked and with GELU fused."""
 
 import functools
 from typing import Any
@@ -7,12 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from relspace.kernels import products
+
 TYPICAL_ROWS = 1024
 
 
 @functools.cache
 def _onednn_supports(dtype: torch.dtype) -> bool:
-    return torch.backends.mkldnn.is_available() and (
+    return products.PREFER_ONEDNN and (
         dtype == torch.float32 or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
     )
 
@@ -36,21 +38,17 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor, *, gelu: bool = False) -> Te
     elif torch.is_grad_enabled():
         out = _OneDnnLinear.apply(x, weight, bias)
     else:
-        return _product(x, weight, bias, gelu)
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "gelu" if gelu else "none", [], "none")
     return functional.gelu(out) if gelu else out
-
-
-def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "gelu" if gelu else "none", [], "none")
 
 
 class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return _product(x, weight, bias)
+        return products.linear(x, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, ...]:
         x, weight = ctx.saved_tensors
-        return _product(d_out, weight.T), _product(d_out.T, x.T), d_out.sum(0)
+        return products.linear(d_out, weight.T), products.linear(d_out.T, x.T), d_out.sum(0)

@@ -23,7 +23,8 @@ def _vector(pointer, columns, WIDTH: tl.constexpr):
 @triton.jit(do_not_specialize=["height"], do_not_specialize_on_alignment=["seed"])
 def norm_forward(
     x, bias, residual, scale, shift, seed, out, standardised, inverse_deviations, height, epsilon,
-    WIDTH: tl.constexpr, THRESHOLD: tl.constexpr, BOOST: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    WIDTH: tl.constexpr, THRESHOLD: tl.constexpr, BOOST: tl.constexpr,
+    ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     columns = tl.arange(0, COLUMNS)
@@ -45,7 +46,8 @@ def norm_forward(
 @triton.jit(do_not_specialize=["height"], do_not_specialize_on_alignment=["seed"])
 def norm_backward(
     d_out, d_copy, standardised, inverse_deviations, scale, seed, d_x, d_residual, sums, height,
-    WIDTH: tl.constexpr, THRESHOLD: tl.constexpr, BOOST: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    WIDTH: tl.constexpr, THRESHOLD: tl.constexpr, BOOST: tl.constexpr,
+    ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     columns = tl.arange(0, COLUMNS)
     gain = _vector(scale, columns, WIDTH)
@@ -116,8 +118,8 @@ class ResidualNorm(torch.autograd.Function):
         programs = min(triton.cdiv(height, ctx.constants["ROWS"]), BACKWARD_PROGRAMS)
         sums = inverse_deviations.new_empty(programs, 3, width)
         norm_backward[(programs,)](
-            *[*incoming, None][:2], standardised, inverse_deviations, scale, seed, d_x, d_residual, sums, height,
-            **ctx.constants,
+            *[*incoming, None][:2], standardised, inverse_deviations, scale, seed, d_x, d_residual, sums,
+            height, **ctx.constants,
         )  # fmt: skip
         d_bias, d_scale, d_shift = sums.sum(0).to(scale.dtype)
         return d_x, d_bias, d_residual, d_scale, d_shift, None, None, None, None

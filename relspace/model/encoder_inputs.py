@@ -7,7 +7,11 @@ import torch
 from torch import Tensor
 
 from relspace.kernels.attention import TILE, Groups, Tiles, plan_groups, plan_tiles
+from relspace.kernels.products import round_up
 from relspace.model.packing import PackedBatch
+
+TWIN_TOKEN_MULTIPLE = 32
+"""oneDNN generates code for each new shape, so larger batches get filler sentences on the CPU too."""
 
 
 class Inputs(NamedTuple):
@@ -20,6 +24,10 @@ class Inputs(NamedTuple):
 
 
 def twin_inputs(batch: PackedBatch, seeds: np.ndarray, device: torch.device, dtype: torch.dtype) -> Inputs:
+    if len(batch.ids) > 8 * TWIN_TOKEN_MULTIPLE:
+        filled = round_up(len(batch.ids), TWIN_TOKEN_MULTIPLE)
+        filler_ends = np.arange(filled, len(batch.ids), -batch.lengths.max())[::-1]
+        batch = PackedBatch(_extended(batch.ids, filled), np.append(batch.bounds, filler_ends), batch.rows)
     ids, positions, rows, on_device = (
         torch.from_numpy(array.astype(np.int64)).to(device)
         for array in (batch.ids, batch.positions, batch.rows, seeds)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from relspace.kernels.attention import TILE
+from relspace.kernels.products import round_up
 from relspace.model.encoder_inputs import KernelArrays
 
 SMALLEST_STEP = 128
@@ -11,7 +12,7 @@ STEPS_PER_DOUBLING = 32
 
 def token_bucket(tokens: int) -> int:
     """Adds under 128 tokens or under 1/32, whichever is more."""
-    return _round_up(tokens, max(SMALLEST_STEP, 2 ** (tokens.bit_length() - 1) // STEPS_PER_DOUBLING))
+    return round_up(tokens, max(SMALLEST_STEP, 2 ** (tokens.bit_length() - 1) // STEPS_PER_DOUBLING))
 
 
 class Capacity(NamedTuple):
@@ -31,19 +32,15 @@ class Capacity(NamedTuple):
         real, long_tiles, rows = len(arrays.ids), len(arrays.long_tiles), len(arrays.rows)
         tokens = self.tokens if real <= self.tokens else token_bucket(real + real // 32 + SMALLEST_STEP)
         # With the filler of the largest bucket, so that the batch fits any.
-        short_tiles = len(arrays.short_tiles) + _round_up(tokens - real, TILE) // TILE
+        short_tiles = len(arrays.short_tiles) + round_up(tokens - real, TILE) // TILE
         needed = Capacity(tokens, short_tiles, long_tiles, rows)
         if all(need <= most for need, most in zip(needed, self, strict=True)):
             return self
         roomy = Capacity(
             tokens, short_tiles * 9 // 8 + 8, long_tiles and long_tiles * 2 + 16, rows * 9 // 8 + 32
         )
-        return Capacity(*(_round_up(max(pair), 8) for pair in zip(self, roomy, strict=True)))
+        return Capacity(*(round_up(max(pair), 8) for pair in zip(self, roomy, strict=True)))
 
     def fill(self, arrays: KernelArrays, tokens: int) -> KernelArrays:
         """Tops a batch up to a bucket."""
         return arrays.topped_up(tokens, self.short_tiles, self.long_tiles, self.rows)
-
-
-def _round_up(number: int, step: int) -> int:
-    return -(-number // step) * step

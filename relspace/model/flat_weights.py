@@ -13,21 +13,18 @@ from relspace.model.architecture import Architecture
 BLOCKS = 4
 """Layers are stored in this many parameters. More would overlap better with the reduction of
 gradients, but each one costs the training engine host time."""
-VOCABULARY_MULTIPLE = 64
-"""Zero rows round the word table up to this, so that the head's products are aligned."""
 
 
 class Slot(NamedTuple):
-    """One tensor as the encoder uses it: the named stock tensors stacked, then any spare rows."""
+    """One tensor as the encoder uses it: the named stock tensors stacked."""
 
     names: tuple[str, ...]
     shape: tuple[int, ...]
     """Of each stock tensor."""
-    spare_rows: int = 0
 
     @property
     def stored_shape(self) -> tuple[int, ...]:
-        return (len(self.names) * self.shape[0] + self.spare_rows, *self.shape[1:])
+        return (len(self.names) * self.shape[0], *self.shape[1:])
 
 
 Layout = dict[str, list[Slot]]
@@ -42,9 +39,8 @@ def encoder_layout(model: Architecture) -> Layout:
     """`vectors` holds every bias and norm: two for the embeddings, then eight a layer."""
     width, inner = model.hidden, model.intermediate
     stem = f"{model.prefix}.embeddings"
-    spare = -model.vocabulary % VOCABULARY_MULTIPLE
     layout = {
-        "words": [Slot((f"{stem}.word_embeddings.weight",), (model.vocabulary, width), spare)],
+        "words": [Slot((f"{stem}.word_embeddings.weight",), (model.vocabulary, width))],
         "vectors": _norm(f"{stem}.LayerNorm", width),
         "block0": [
             Slot((f"{stem}.position_embeddings.weight",), (model.positions, width)),
@@ -115,15 +111,12 @@ def cut(flat: Tensor, slots: list[Slot]) -> list[Tensor]:
 
 
 def flatten(tensors: dict[str, Tensor], layout: Layout) -> dict[str, Tensor]:
-    flats = {}
-    for parameter, slots in layout.items():
-        parts = []
-        for slot in slots:
-            parts += [checked(tensors, name, slot.shape).detach().flatten() for name in slot.names]
-            spare = (slot.spare_rows * math.prod(slot.shape[1:]),)
-            parts.append(parts[-1].new_zeros(spare))
-        flats[parameter] = torch.cat(parts)
-    return flats
+    return {
+        parameter: torch.cat(
+            [checked(tensors, name, slot.shape).detach().flatten() for slot in slots for name in slot.names]
+        )
+        for parameter, slots in layout.items()
+    }
 
 
 def unflatten(flats: dict[str, Tensor], layout: Layout) -> dict[str, Tensor]:
@@ -131,7 +124,7 @@ def unflatten(flats: dict[str, Tensor], layout: Layout) -> dict[str, Tensor]:
         name: part.clone()
         for parameter, slots in layout.items()
         for slot, stored in zip(slots, cut(flats[parameter].detach(), slots), strict=True)
-        for name, part in zip(slot.names, stored.split(slot.shape[0]), strict=False)
+        for name, part in zip(slot.names, stored.split(slot.shape[0]), strict=True)
     }
 
 

@@ -189,7 +189,7 @@ class GraphRunner:
 
     @property
     def busy(self) -> bool:
-        """Whether a forward pass may still get its backward pass. A replay would overwrite its activations."""
+        """Whether a backward pass may still come, whose activations a replay would overwrite."""
         run = self.latest()
         return run is not None and bool(run.backward)
 

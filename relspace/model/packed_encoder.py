@@ -1,11 +1,12 @@
 """The BERT family over one flat run of tokens, with its weights in a few flat parameters."""
 
 import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from relspace.kernels import dispatch
 from relspace.kernels.cross_entropy import linear_cross_entropy
@@ -24,14 +25,19 @@ FUSED_KERNELS = True
 """False records what `torch.compile` makes of the twins in the graphs instead (attention keeps its
 kernel), for comparison. `accelerate` reads it."""
 FEWEST_STEPS_FOR_GRAPHS = 50
-ABSENT_LOGIT = -1e4
-"""The output bias of the word table's spare rows. Their probability is exactly zero."""
 
 
 def compute_dtype(parameter: Tensor) -> torch.dtype:
     """Autocast is followed by casting whole parameters once, and is then switched off."""
     kind = parameter.device.type
     return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else parameter.dtype
+
+
+@contextmanager
+def _running_on(tensor: Tensor) -> Iterator[None]:
+    """Triton launches on the current GPU, wherever the tensors are."""
+    with torch.cuda.device_of(tensor), torch.autocast(tensor.device.type, enabled=False):
+        yield
 
 
 class MaskedLmHead(nn.Module):
@@ -45,12 +51,10 @@ class MaskedLmHead(nn.Module):
     def forward(self, states: Tensor, targets: Tensor) -> Tensor:
         dtype, width = compute_dtype(self.matrix), self.model.hidden
         bias, scale, shift, output_bias = cut(self.vectors, self.slots)
-        with torch.autocast(states.device.type, enabled=False):
+        with _running_on(states):
             states = linear_gelu(states.to(dtype), self.matrix.to(dtype).view(width, width), bias)
             states = layer_norm(states, Norm(scale, shift, self.model.epsilon))
-            words = self.words.to(dtype).view(-1, width)
-            output_bias = functional.pad(output_bias, (0, len(words) - len(output_bias)), value=ABSENT_LOGIT)
-            return linear_cross_entropy(states, words, output_bias.to(dtype), targets)
+            return linear_cross_entropy(states, self.words.view(-1, width), output_bias, targets)
 
 
 class PackedEncoder(Encoder):
@@ -88,10 +92,12 @@ class PackedEncoder(Encoder):
         flats = [getattr(self, f"block{number}") for number in range(len(blocks))]
         weights = Weights(words, flats, list(layers.split_vectors(self.vectors, blocks)))
         seeds = layers.draw_seeds(self.model, self.training)
-        with torch.autocast(words.device.type, enabled=False):
+        with _running_on(words):
             if not dispatch.has_kernels(words.device):
                 inputs = twin_inputs(batch, seeds, words.device, dtype)
-            elif self.graphs and self.training and not self.graphs.busy:
+            elif (
+                self.graphs and self.training and not (self.graphs.busy or torch.is_inference_mode_enabled())
+            ):
                 return self.graphs(KernelArrays.of(batch, seeds), weights, dtype)
             else:
                 inputs = KernelArrays.of(batch, seeds).to(words.device)

@@ -1,3 +1,4 @@
+import copy
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ from torch.testing import assert_close
 from relspace.errors import UserError
 from relspace.model.encoder import build_encoder
 from relspace.model.packed_encoder import PackedEncoder
+from relspace.model.packing import PackedBatch
 from tests.model.encoders import encoder_of, random_batch, states_and_gradients, stock_model, weighted_sum
 
 PACKED = ["bert", "roberta", "xlm-roberta", "camembert"]
@@ -168,3 +170,30 @@ print(*{"transformers", "triton", "torch._dynamo"} & set(sys.modules))
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tiny_bert, capture_output=True, check=True)
     assert done.stdout.split() == []
+
+
+def test_filler_sentences_change_nothing():
+    model, batch = stock_model(), random_batch([9, 5, 3] * 17, rows=40)
+    states = encoder_of(model).eval()(batch)
+    assert_close(states, stock_outputs(model, batch)[0], atol=2e-5, rtol=1e-5)
+
+
+@torch.no_grad()
+def test_inference_follows_the_weights_however_they_change():
+    encoder = encoder_of(stock_model()).eval()
+    for change in (lambda p: p.mul_(0.9), lambda p: p.data.mul_(0.9), lambda p: p[1].add_(1)):
+        encoder(BATCH)
+        change(encoder.block1)
+        with torch.enable_grad():
+            expected = copy.deepcopy(encoder)(BATCH)
+        assert_close(encoder(BATCH), expected)
+
+
+def test_no_rows_and_no_sentences_give_no_states():
+    encoder = encoder_of(stock_model()).eval()
+    nothing = np.zeros(0, np.int64)
+    with torch.no_grad():
+        assert encoder(random_batch([4], rows=0)).shape == (0, 32)
+        assert encoder(PackedBatch(nothing, np.zeros(1, np.int64), nothing)).shape == (0, 32)
+    with pytest.raises(ValueError, match="161 tokens"):
+        encoder(random_batch([161]))

@@ -46,7 +46,7 @@ def test_the_kernels_match_the_twins(family, monkeypatch):
 
 def test_graphs_give_the_same_masks_and_gradients_as_batches_and_weights_change(pair):
     plain, fast = pair
-    larger, many_rows = random_batch([50, 60, 50, 55, 60]), random_batch([10], rows=100)
+    larger, many_rows = random_batch([64, 60, 64, 55, 60]), random_batch([10], rows=100)
     recordings = []
     for seed, batch in enumerate([SMALL, OTHER, LONG, larger, SMALL, many_rows]):
         assert_close(
