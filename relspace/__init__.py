@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from relspace.model.relation_model import RelationModel
+    from relspace.retrieval.index import Index
 
-__all__ = ["UserError", "load"]
+__all__ = ["UserError", "load", "open_index"]
 
 
 def load(model: str | Path, device: str | None = None) -> RelationModel:
@@ -25,3 +26,10 @@ def load(model: str | Path, device: str | None = None) -> RelationModel:
 
     stored = load_model(model)
     return (Classifier if stored.head else RelationModel)(stored, device)
+
+
+def open_index(folder: str | Path, device: str | None = None) -> Index:
+    """Open an index for searching. Its records stay on disk."""
+    from relspace.retrieval.index import Index
+
+    return Index(folder, device)

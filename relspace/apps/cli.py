@@ -21,8 +21,10 @@ COMMANDS = {
     "crossval": "cross-validate, or test whether pre-training helped",
     "study": "measure how much comes from context and from names",
     "fewshot": "score an encoder on N-way K-shot episodes",
+    "extract": "turn raw documents into scored triples",
     "index": "build a search index",
     "search": "find sentences with a similar relation",
+    "serve": "serve an index as an HTTP API and a web page",
 }
 
 

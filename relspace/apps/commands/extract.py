@@ -1,0 +1,71 @@
+import gzip
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from relspace.apps.text_options import TextOptions
+from relspace.errors import UserError
+from relspace.model.source import check_model
+from relspace.runtime.atomic import atomic_file
+
+
+@dataclass
+class Arguments:
+    """Find entities in raw documents, classify every directed pair, and write the triples as JSON lines."""
+
+    model: str
+    """A model with a head, from `relspace finetune`."""
+    text: list[Path]
+    """Documents: text files, JSON lines, Parquet or tables, or folders of them."""
+    out: Path | None = None
+    """The file to write, gzipped if its name ends in .gz. By default, standard output."""
+    min_score: float | None = None
+    """The lowest probability kept. By default 0, or 0.5 if the model has no label for no relation."""
+    overwrite: bool = False
+    """Replace --out if it exists."""
+    device: str | None = None
+    """cpu, cuda or cuda:N. By default, the GPU if there is one."""
+    json: bool = False
+    """Print one JSON value: the counts with --out, and otherwise the list of triples."""
+    entities: TextOptions = field(default_factory=TextOptions)
+
+
+def check(arguments: Arguments) -> None:
+    if not arguments.text:
+        raise UserError("--text needs at least one file or folder")
+    arguments.entities.check(arguments.text)
+    if not 0 <= (arguments.min_score or 0) <= 1:
+        raise UserError(f"--min-score is a probability from 0 to 1, not {arguments.min_score}")
+    if (out := arguments.out) and out.exists() and not (arguments.overwrite and out.is_file()):
+        raise UserError(f"{out} exists; choose another --out" + ", or add --overwrite" * out.is_file())
+    check_model(arguments.model)
+
+
+def write(triples: Iterable[dict[str, Any]], file: Any) -> int:
+    return sum(bool(file.write(orjson.dumps(triple, option=orjson.OPT_APPEND_NEWLINE))) for triple in triples)
+
+
+def run(arguments: Arguments) -> None:
+    check(arguments)
+    from relspace.apps.candidates import Candidates
+    from relspace.apps.extraction import extract
+    from relspace.finetune.classifier import Classifier
+
+    model = Classifier.load(arguments.model, arguments.device)
+    candidates = Candidates(arguments.text, arguments.entities, arguments.device)
+    triples = extract(model, candidates, arguments.min_score)
+    if out := arguments.out:
+        with atomic_file(out) as partial, (gzip.open if out.suffix == ".gz" else open)(partial, "wb") as file:
+            count = write(triples, file)
+        if arguments.json:
+            print(orjson.dumps({"triples": count, **candidates.counts}).decode())
+    elif arguments.json:
+        count = len(listed := list(triples))
+        print(orjson.dumps(listed).decode())
+    else:
+        count = write(triples, sys.stdout.buffer)
+    print(f"{count:,} triples from {candidates.summary()}", file=sys.stderr)

@@ -1,0 +1,134 @@
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import tyro
+
+from relspace.apps.terminal import printable
+from relspace.data.folders import check_readable
+from relspace.data.instance import Entity, Instance
+from relspace.data.marked_text import TAG, parse_marked, to_marked
+from relspace.data.options import ReadOptions
+from relspace.errors import UserError
+from relspace.retrieval.layout import check_index
+from relspace.retrieval.votes import count_votes, labels_of
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+Repeated = tyro.conf.UseAppendAction[list[str]]
+Hits = list[dict[str, Any]]
+
+
+@dataclass
+class Arguments:
+    """Find the sentences whose two entities are related as in the query."""
+
+    index: Path
+    """The index folder."""
+    query: tyro.conf.Positional[list[str]] = field(default_factory=list)
+    """'<e1>Ada</e1> married <e2>William</e2>.', or words such as 'founded by'. Several are averaged."""
+    k: Annotated[int, tyro.conf.arg(aliases=["-k"])] = 10
+    """How many rows to return."""
+    queries: Path | None = None
+    """A file of queries, each answered by itself: any data file, or lines of words."""
+    label: Repeated = field(default_factory=list)
+    """Only rows with this label."""
+    entity: Repeated = field(default_factory=list)
+    """Only rows whose head or tail has this name or id."""
+    type: Repeated = field(default_factory=list)
+    """Only rows whose head or tail has this type."""
+    hide_names: bool = False
+    """Hide the query's two names, so that only its context counts."""
+    votes: bool = False
+    """Give only the labels of the rows found, with their votes."""
+    evaluate: bool = False
+    """Report P@k and MRR for the labelled file in --queries."""
+    device: str | None = None
+    """cpu, cuda or cuda:N. By default, the GPU if there is one."""
+    json: bool = False
+    """Print a JSON list, best first; with --queries, a list of such lists."""
+    read: ReadOptions = field(default_factory=ReadOptions)
+
+
+def check(arguments: Arguments) -> None:
+    check_index(arguments.index)
+    if bool(arguments.query) == bool(arguments.queries):
+        raise UserError("give either a query, such as 'founded by', or a file of them with --queries")
+    if arguments.evaluate and not arguments.queries:
+        raise UserError("--evaluate needs a labelled file in --queries")
+    if arguments.k < 1:
+        raise UserError(f"-k must be at least 1, not {arguments.k}")
+    if arguments.queries:
+        check_readable([arguments.queries])
+    for query in filter(TAG.search, arguments.query):
+        parse_marked(query)
+
+
+def read_queries(path: Path, options: ReadOptions) -> Iterator[str | Instance]:
+    from relspace.data.files import error_at, numbered_lines, plain_suffix, text_sample
+    from relspace.data.reading import read_instances
+
+    typed = path.is_file() and plain_suffix(path) in ("", ".txt")
+    if not typed or "\t" in (sample := text_sample(path).strip()) or sample.startswith(("{", "[")):
+        yield from read_instances(path, options)
+        return
+    for number, line in numbered_lines(path):
+        try:
+            yield parse_marked(line.strip()) if TAG.search(line) else line.strip()
+        except UserError as error:
+            raise error_at(path, number, error) from None
+
+
+def show(console: "Console", hits: Hits, votes_only: bool) -> None:
+    from rich.text import Text
+
+    for hit in [] if votes_only else hits:
+        sentence = Text(printable(hit["text"]))
+        if console.is_terminal and not console.no_color:
+            sentence.stylize("bold blue", *hit["h"]["pos"])
+            sentence.stylize("bold dark_orange", *hit["t"]["pos"])
+        else:
+            sentence = Text(to_marked(Instance(sentence.plain, *(Entity(*hit[end]["pos"]) for end in "ht"))))
+        labels = "".join(f"  [{printable(label)}]" for label in labels_of(hit))
+        console.print(Text.assemble(f"{hit['score']:.3f}  ", sentence, (labels, "dim")))
+    if votes := count_votes(hits):
+        console.print(Text("votes: " + ", ".join(f"{printable(v['label'])} {v['votes']}" for v in votes)))
+    if not hits:
+        console.print("no row matches")
+
+
+def run(arguments: Arguments) -> None:
+    check(arguments)
+    from itertools import tee
+
+    from rich.console import Console
+
+    from relspace.data.reading import read_instances
+    from relspace.retrieval.evaluation import evaluate
+    from relspace.retrieval.index import Index
+
+    index, path = Index(arguments.index, arguments.device), arguments.queries
+    options = {name: getattr(arguments, name) for name in ("k", "label", "entity", "type", "hide_names")}
+    if path and arguments.evaluate:
+        found = evaluate(index, read_instances(path, arguments.read, labelled=True), **options)
+        plain = f"{found['metric']} {found['score']}, MRR {found['mrr']}, over {found['queries']:,} queries"
+        print(json.dumps(found) if arguments.json else plain)
+        return
+    queries, ahead = tee(read_queries(path, arguments.read) if path else iter([arguments.query]))
+    answers = index.search_many(ahead, **options)
+    if arguments.json:
+        values = [json.dumps(count_votes(hits) if arguments.votes else hits) for hits in answers]
+        print(f"[{', '.join(values)}]" if path else values[0])
+        return
+    console = Console(file=sys.stdout, soft_wrap=True, markup=False, emoji=False, highlight=False)
+    for query, hits in zip(queries, answers, strict=True):
+        if path:
+            console.print(
+                "\n" + printable(to_marked(query) if isinstance(query, Instance) else str(query)),
+                style="bold",
+            )
+        show(console, hits, arguments.votes)

@@ -1,0 +1,194 @@
+"""Making an index, and adding and removing rows. Each ends by publishing a whole new version."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from itertools import chain, compress, islice, tee
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+import torch
+import xxhash
+
+from relspace.data.instance import Instance
+from relspace.data.json_lines import to_record
+from relspace.errors import JobError, UserError
+from relspace.model.devices import choose_device
+from relspace.model.folder import StoredModel, load_model, save_model
+from relspace.retrieval import layout
+from relspace.retrieval.compressed import Compressed
+from relspace.retrieval.encoding import BATCH_ROWS, Hardware, encode_batches
+from relspace.retrieval.keys import Filter, keys_of
+from relspace.retrieval.layout import Manifest
+from relspace.retrieval.plan import Plan, choose_plan, default_budget
+from relspace.retrieval.rows import Extent, Rows, RowWriter, digests
+from relspace.retrieval.tuning import tune
+from relspace.runtime.manifest import read_manifest, write_manifest
+from relspace.runtime.progress import Progress
+
+# Shares of the rows that may come or go before the effort is tuned again, and before the codes are trained.
+RETUNE_AFTER, RETRAIN_AFTER = 0.02, 0.5
+
+
+@dataclass
+class Changes:
+    added: int = 0
+    resumed: int = 0
+    """Of the rows added, those whose vectors an interrupted run had made."""
+    already_there: int = 0
+    removed: int = 0
+
+
+def fingerprint(model: StoredModel) -> str:
+    """Equal for models that give the same vectors."""
+    state = xxhash.xxh3_64(f"{model.vocabulary.tokenizer.fingerprint()}{model.vocabulary.marking}".encode())
+    for name in sorted(model.weights):
+        state.update(model.weights[name].flatten().view(torch.uint8).numpy().data)
+    return state.hexdigest()
+
+
+class IndexWriter:
+    """Use it within `layout.sole_writer`."""
+
+    def __init__(self, folder: Path, hardware: Hardware = Hardware(), budget: int | None = None) -> None:  # noqa: B008
+        self.folder, self._hardware, self._budget = folder, hardware, budget
+        self._device = choose_device(hardware.device)
+        self.changes = Changes()
+
+    def build(self, model: StoredModel, instances: Iterable[Instance], source: str | None = None) -> None:
+        """A new index, in the place of any that is there. `source` identifies the input."""
+        encoder = fingerprint(model)
+        draft_path = self.folder / layout.DRAFT
+        draft = read_manifest(draft_path, layout.FORMAT_VERSION, "index") if draft_path.exists() else {}
+        # A kill just after publishing leaves a draft that names rows which are in use.
+        published = (self.folder / layout.MANIFEST).read_text("utf-8") if layout.is_index(self.folder) else ""
+        if draft.get("encoder") != encoder or draft["rows"] in published:
+            draft = {"encoder": encoder, "rows": layout.new_part("rows")}
+            write_manifest(draft_path, layout.FORMAT_VERSION, draft)
+        extent = Extent(draft["rows"], 2 * model.config.get("hidden_size", model.config.get("dim")))
+        self._append(extent, model, instances)
+        if not extent.count:
+            raise UserError("the input holds no sentence with two entities, so there is nothing to index")
+        self.publish_new(model, extent, source)
+
+    def publish_new(self, model: StoredModel, extent: Extent, source: str | None = None) -> None:
+        """Publish rows that have been written, as vectors of `model`."""
+        save_model(model, self.folder / (name := layout.new_part("model")))
+        described = {**layout.describe_part(self.folder, name), "encoder": fingerprint(model)}
+        self._publish({"model": described, "search": None, "memory_budget": None}, extent, source=source)
+
+    def add(self, instances: Iterable[Instance], model: str | None = None) -> None:
+        """Rows that the index already has are left out. A `model` must be the index's own."""
+        manifest = layout.read_index_manifest(self.folder)
+        if model and fingerprint(load_model(model)) != manifest["model"]["encoder"]:
+            raise UserError(f"{model} is not the encoder that built {self.folder}; leave --model out")
+        extent = Extent(**manifest["rows"])
+        blocks = [entries["key"] for entries in Rows(self.folder, extent).key_blocks()]
+        known = np.sort(np.concatenate([np.zeros(1, np.uint64), *blocks]))
+        self._append(
+            extent, load_model(layout.checked_part(self.folder, manifest["model"])), instances, known
+        )
+        if self.changes.added or self._budget:
+            self._publish(manifest, extent)
+
+    def remove(self, unwanted: Filter) -> None:
+        """The other rows are copied, so that nothing of the removed ones stays on disk."""
+        manifest = layout.read_index_manifest(self.folder)
+        rows = Rows(self.folder, Extent(**manifest["rows"]))
+        kept = ~rows.passing(unwanted)
+        self.changes.removed = int((~kept).sum())
+        if not self.changes.removed:
+            return
+        writer = RowWriter(self.folder, Extent(layout.new_part("rows"), rows.extent.dimension))
+        with Progress("copying", len(rows)) as progress:
+            for numbers, block in rows.blocks():
+                block = block[kept[numbers]]
+                writer.append(block["vector"], rows.records(block))
+                progress.advance(len(numbers))
+        renumbered = np.cumsum(kept) - 1
+        for entries in rows.key_blocks():
+            entries = entries[kept[entries["row"]]]
+            writer.append_keys(entries["key"], renumbered[entries["row"]])
+        self._publish(manifest, writer.extent, kept)
+
+    def _append(
+        self,
+        extent: Extent,
+        model: StoredModel,
+        instances: Iterable[Instance],
+        known: np.ndarray | None = None,
+    ) -> None:
+        writer = RowWriter(self.folder, extent)
+        batches, ahead = tee(self._batches(writer, iter(instances), known))
+        lacking = (list(compress(batch, ~done)) for batch, _, _, done in ahead)
+        with (
+            Progress("encoding") as progress,
+            closing(encode_batches(model, lacking, self._hardware)) as encoded,  # type: ignore[type-var]
+        ):
+            for fresh, (batch, records, vectors, done) in zip(encoded, batches, strict=True):
+                if not np.isfinite(fresh).all():
+                    raise JobError("the model gives vectors that are not finite; its weights are damaged")
+                vectors[~done] = fresh
+                keys = [
+                    [digest, *keys_of(each)] for digest, each in zip(digests(records), batch, strict=True)
+                ]
+                numbers = np.repeat(extent.count + np.arange(len(batch)), list(map(len, keys)))
+                writer.append_keys(np.fromiter(chain.from_iterable(keys), np.uint64), numbers)
+                writer.append(vectors, records)
+                self.changes.added += len(batch)
+                self.changes.resumed += int(done.sum())
+                progress.advance(len(batch), units=len(fresh))
+        writer.finish()
+
+    def _batches(
+        self, writer: RowWriter, instances: Iterator[Instance], known: np.ndarray | None
+    ) -> Iterator[tuple[list[Instance], list[bytes], np.ndarray, np.ndarray]]:
+        first = writer.extent.count
+        while batch := list(islice(instances, BATCH_ROWS.get(self._device.type, BATCH_ROWS["cpu"]))):
+            records = [_record(instance) for instance in batch]
+            if known is not None:
+                hashes = digests(records)
+                new = known.take(np.searchsorted(known, hashes), mode="clip") != hashes
+                self.changes.already_there += int((~new).sum())
+                batch, records = list(compress(batch, new)), list(compress(records, new))
+            yield batch, records, *writer.left_behind(first, records)
+            first += len(batch)
+
+    def _publish(
+        self, previous: Manifest, extent: Extent, kept: np.ndarray | None = None, source: str | None = None
+    ) -> None:
+        rows, budget = Rows(self.folder, extent), self._budget or previous["memory_budget"]
+        plan = choose_plan(len(rows), extent.dimension, budget or default_budget())
+        search = self._compress(rows, plan, previous["search"], kept) if plan else None
+        fields = {"model": previous["model"], "rows": asdict(extent), "search": search}
+        layout.publish(self.folder, {**fields, "memory_budget": budget, "source": source})
+
+    def _compress(
+        self, rows: Rows, plan: Plan, previous: dict[str, Any] | None, kept: np.ndarray | None
+    ) -> dict[str, Any]:
+        state: dict[str, Any] = {"changed_since_training": 0, "changed_since_tuning": 0}
+        if previous:
+            state = {name: previous[name] + self.changes.added + self.changes.removed for name in state}
+            same_codes = replace(plan, lists=previous["plan"]["lists"]) == Plan(**previous["plan"])
+            if not same_codes or state["changed_since_training"] > RETRAIN_AFTER * len(rows):
+                return self._compress(rows, plan, None, None)
+            index = Compressed.read(layout.checked_part(self.folder, previous), Plan(**previous["plan"]))
+            if kept is not None:
+                index.keep(kept)
+        else:
+            index = Compressed.train(rows, plan, self._device)
+        index.catch_up(rows, self._device)
+        if not previous or state["changed_since_tuning"] > RETUNE_AFTER * len(rows):
+            effort, recall = tune(index, rows, self._device)
+            state |= {"effort": asdict(effort), "recall": round(recall, 4), "changed_since_tuning": 0}
+        index.write(self.folder / (name := layout.new_part("search")))
+        described = layout.describe_part(self.folder, name)
+        return {**(previous or {}), **described, "plan": asdict(index.plan), **state}
+
+
+def _record(instance: Instance) -> bytes:
+    record = to_record(instance)
+    record.pop("words", None)
+    return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)

@@ -1,0 +1,113 @@
+"""Batches of instances to vectors, in order: in this process, or on Ray workers."""
+
+import importlib.util
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, cycle, islice
+from typing import Any
+
+import numpy as np
+import torch
+
+from relspace.data.instance import Instance
+from relspace.errors import JobError
+from relspace.model.devices import choose_device
+from relspace.model.episodes import unit
+from relspace.model.folder import StoredModel
+from relspace.model.relation_model import RelationModel
+from relspace.runtime.resources import available_cpus
+
+# A batch is also what a kill can lose.
+BATCH_ROWS = {"cpu": 1024, "cuda": 8192}
+# One GPU finishes this many batches in the time that Ray takes to start.
+BATCHES_BEFORE_RAY = 32
+CPUS_PER_CLUSTER_WORKER = 4
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str | None = None
+    workers: int | None = None
+    ray_address: str | None = None
+
+
+class Encoding:
+    """The work of one process."""
+
+    def __init__(self, model: StoredModel, device: str | None, threads: int = 0, gpu: str = "") -> None:
+        if gpu:
+            os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+        if threads:
+            torch.set_num_threads(threads)
+        self._model = RelationModel(model, device)
+
+    def encode(self, instances: list[Instance]) -> np.ndarray:
+        return torch.from_numpy(unit(self._model.encode(instances))).half().numpy()
+
+
+def encode_batches(
+    model: StoredModel, batches: Iterable[list[Instance]], hardware: Hardware
+) -> Iterator[np.ndarray]:
+    """Unit vectors, as halves."""
+    batches = iter(batches)
+    if not hardware.ray_address and (hardware.workers or 1) == 1:
+        spread = hardware.workers is None and _local_gpus(hardware)[1:] and importlib.util.find_spec("ray")
+        here = Encoding(model, hardware.device)
+        yield from map(here.encode, islice(batches, BATCHES_BEFORE_RAY if spread else None))
+        del here
+    if (first := next(batches, None)) is not None:
+        yield from _encode_on_ray(model, chain([first], batches), hardware)
+
+
+def _local_gpus(hardware: Hardware) -> list[str]:
+    """As CUDA_VISIBLE_DEVICES names them."""
+    device, count = choose_device(hardware.device), torch.cuda.device_count()
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = visible.split(",")[:count] if visible else [str(number) for number in range(count)]
+    return [] if device.type != "cuda" else names if device.index is None else [names[device.index]]
+
+
+def _encode_on_ray(
+    model: StoredModel, batches: Iterator[list[Instance]], hardware: Hardware
+) -> Iterator[np.ndarray]:
+    from relspace.runtime.ray_session import ray_session
+
+    with ray_session(hardware.ray_address):
+        import ray
+
+        workers = _start_workers(ray.put(model), hardware)
+        pending: deque[Any] = deque()
+        try:
+            for worker, batch in zip(cycle(workers), batches):
+                pending.append(worker.encode.remote(batch))
+                if len(pending) >= 2 * len(workers):
+                    yield ray.get(pending.popleft())
+            yield from map(ray.get, pending)
+        except ray.exceptions.RayError as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise JobError(f"a Ray worker failed: {cause}; the same command resumes") from None
+
+
+def _start_workers(model: Any, hardware: Hardware) -> list[Any]:
+    import ray
+
+    actor = ray.remote(max_restarts=3, max_task_retries=3)(Encoding)
+    if not hardware.ray_address:
+        gpus = _local_gpus(hardware) or [""]
+        count = hardware.workers or len(gpus)
+        device, threads = "cuda" if gpus[0] else "cpu", max(1, available_cpus() // count)
+        return [
+            actor.options(num_cpus=0).remote(model, device, threads, gpu)
+            for gpu in islice(cycle(gpus), count)
+        ]
+    resources = ray.cluster_resources()
+    if (gpu_count := int(resources.get("GPU", 0))) and hardware.device != "cpu":
+        count = min(hardware.workers or gpu_count, gpu_count)
+        return [actor.options(num_gpus=1, num_cpus=0).remote(model, "cuda") for _ in range(count)]
+    nodes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+    threads = max(1, min(CPUS_PER_CLUSTER_WORKER, max(nodes), sum(nodes) // (hardware.workers or 1)))
+    room = max(1, sum(cpus // threads for cpus in nodes))
+    count = min(hardware.workers or room, room)
+    return [actor.options(num_cpus=threads).remote(model, "cpu", threads) for _ in range(count)]

@@ -1,0 +1,107 @@
+"""The nearest rows to unit vectors, by cosine."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from relspace.retrieval import gpu
+from relspace.retrieval.compressed import TUNED_K, Compressed, Effort, selector
+from relspace.retrieval.layout import Manifest, checked_part
+from relspace.retrieval.library import faiss
+from relspace.retrieval.plan import Plan
+from relspace.retrieval.rows import Extent, Rows, as_floats
+
+Found = tuple[np.ndarray, np.ndarray]
+"""Scores and row numbers, a row a query, best first."""
+
+CPU = torch.device("cpu")
+MOST_SCANNED_ROWS = 2_000
+RESCORED_BYTES = 2**21
+# The rows that pass a filter may all be far from the query, where codes rank less well.
+FILTERED_EFFORT = 3
+
+
+def best_of(scores: np.ndarray, numbers: np.ndarray, k: int) -> Found:
+    order = np.lexsort((numbers, -scores))[:, :k]
+    queries = np.arange(len(order))[:, None]
+    return scores[queries, order], numbers[queries, order]
+
+
+def scan(
+    queries: np.ndarray, blocks: Iterable[tuple[np.ndarray, np.ndarray]], k: int, device: torch.device = CPU
+) -> Found:
+    """Exact search that holds one block of rows at a time."""
+    wanted = torch.from_numpy(queries).to(device)
+    scores, numbers = np.empty((len(queries), 0), np.float32), np.empty((len(queries), 0), np.int64)
+    for block_numbers, block in blocks:
+        top = (wanted @ torch.from_numpy(block["vector"]).to(device).float().T).topk(min(k, len(block)))
+        found = block_numbers[top.indices.cpu().numpy()]
+        scores, numbers = best_of(
+            np.hstack([scores, top.values.cpu().numpy()]), np.hstack([numbers, found]), k
+        )
+    return scores, numbers
+
+
+def rescore(rows: Rows, queries: np.ndarray, candidates: np.ndarray, k: int) -> Found:
+    scores = np.empty(candidates.shape, np.float32)
+    step = max(1, RESCORED_BYTES // (queries[0].nbytes * candidates.shape[1]))
+    for start in range(0, len(queries), step):
+        part = slice(start, start + step)
+        vectors = as_floats(rows.read(np.maximum(candidates[part], 0).ravel()))
+        scores[part] = (vectors.reshape(*candidates[part].shape, -1) @ queries[part, :, None])[:, :, 0]
+    scores[candidates < 0] = -np.inf
+    return best_of(scores, candidates, k)
+
+
+class Neighbours:
+    """The vectors of one published version of an index."""
+
+    def __init__(self, folder: Path, manifest: Manifest, device: torch.device = CPU) -> None:
+        self.rows = rows = Rows(folder, Extent(**manifest["rows"]))
+        self._compressed = self._on_gpu = None
+        if search := manifest["search"]:
+            self._compressed = Compressed.read(checked_part(folder, search), Plan(**search["plan"]))
+            self._effort = Effort(**search["effort"])
+            if gpu.fits(rows, device):
+                self._on_gpu = gpu.GpuSearch(rows, self._compressed, device)
+        else:
+            self._flat = faiss.IndexFlatIP(rows.extent.dimension)
+            for _, block in rows.blocks():
+                self._flat.add(as_floats(block))
+            self._placed_flat = gpu.placed(self._flat, device)
+
+    def search(self, queries: np.ndarray, k: int, mask: np.ndarray | None = None) -> Found:
+        """Always `k` rows of those in `mask`, or all of them if there are fewer."""
+        available = len(self.rows) if mask is None else np.count_nonzero(mask)
+        if not (k := min(k, int(available))) or not len(queries):
+            return scan(queries, (), 0)
+        if self._compressed is None:
+            if mask is not None:
+                found = self._flat.search(queries, k, params=faiss.SearchParameters(sel=selector(mask)))
+            else:
+                found = (self._placed_flat if k <= gpu.MOST_SELECTED else self._flat).search(queries, k)
+            return best_of(found[0], found[1], k)
+        if mask is not None and available <= MOST_SCANNED_ROWS:
+            return self._scan(queries, k, mask)
+        scores, numbers = self._approximate(self._compressed, queries, k, mask)
+        if (short := (numbers < 0).any(1)).any():
+            scores[short], numbers[short] = self._scan(queries[short], k, mask)
+        return scores, numbers
+
+    def _approximate(self, index: Compressed, queries: np.ndarray, k: int, mask: np.ndarray | None) -> Found:
+        effort = self._effort.scaled(max(1, k / TUNED_K))
+        if mask is not None:
+            effort = replace(effort.scaled(FILTERED_EFFORT), probes=index.plan.lists)
+        elif self._on_gpu and k <= gpu.MOST_SELECTED:
+            return best_of(*self._on_gpu.search(queries, k, effort), k)
+        return rescore(self.rows, queries, index.candidates(queries, effort, mask), k)
+
+    def _scan(self, queries: np.ndarray, k: int, mask: np.ndarray | None) -> Found:
+        if mask is None:
+            return scan(queries, self.rows.blocks(), k)
+        numbers = np.flatnonzero(mask)
+        parts = np.split(numbers, range(MOST_SCANNED_ROWS, len(numbers), MOST_SCANNED_ROWS))
+        return scan(queries, ((part, self.rows.read(part)) for part in parts), k)

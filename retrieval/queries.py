@@ -1,0 +1,89 @@
+"""What a user can ask for, and the one vector that stands for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from relspace.data.descriptions import describe
+from relspace.data.instance import Instance
+from relspace.data.marked_text import TAG
+from relspace.errors import UserError
+from relspace.model.episodes import unit
+from relspace.model.relation_model import RelationModel, Sentence, as_instances
+from relspace.retrieval.keys import Filter
+from relspace.retrieval.rows import Rows, as_floats
+
+Examples = Sentence | Sequence[Sentence]
+"""A marked sentence, a relation in plain words, or several of either, which are averaged."""
+
+CENTRE_ROWS = 2048
+# Their mean stands in for that of all descriptions, with a model that stores none.
+ORDINARY_RELATIONS = """born in, died in, located in, part of, member of, works for, owned by, founded by,
+    married to, child of, citizen of, capital of, written by, directed by, made of, produced by, named after,
+    followed by, caused by, used for, kind of, contains, studied at, plays, speaks, leads, won, published in,
+    borders, treats, competes with, based on"""
+
+
+@dataclass(frozen=True)
+class Query:
+    sentences: tuple[Instance, ...]
+    phrases: tuple[Instance, ...] = ()
+    k: int = 10
+    filter: Filter = Filter()  # noqa: RUF009
+    hide_names: bool = False
+
+    @classmethod
+    def of(cls, examples: Examples, k: int, filter: Filter, hide_names: bool) -> "Query":
+        if k < 1:
+            raise UserError(f"k must be at least 1, not {k}")
+        sentences, phrases = [], []
+        for example in [examples] if isinstance(examples, str | dict | Instance) else examples:
+            if not isinstance(example, str) or TAG.search(example):
+                sentences += as_instances([example])
+            elif example.strip():
+                phrases.append(describe(" ".join(example.split())))
+        if not sentences + phrases:
+            raise UserError("the query is empty; give a marked sentence, or words such as 'founded by'")
+        for instance in sentences + phrases:
+            check_unicode(instance.text)
+        return cls(tuple(sentences), tuple(phrases), k, filter, hide_names)
+
+
+def check_unicode(text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise UserError(f"the text is not valid Unicode at character {error.start}") from None
+
+
+class QueryEncoder:
+    def __init__(self, model: RelationModel, centres: dict[str, np.ndarray], rows: Rows) -> None:
+        self._model, self._centres, self._rows = model, centres, rows
+
+    def __call__(self, queries: Sequence[Query]) -> np.ndarray:
+        sums = np.zeros((len(queries), self._model.dimension), np.float32)
+        for hide_names in (False, True):
+            owned = [(i, s) for i, q in enumerate(queries) if q.hide_names == hide_names for s in q.sentences]
+            if owned:
+                owners, sentences = zip(*owned, strict=True)
+                np.add.at(sums, list(owners), self._unit_vectors(sentences, hide_names))
+        if owned := [(i, phrase) for i, query in enumerate(queries) for phrase in query.phrases]:
+            owners, phrases = zip(*owned, strict=True)
+            np.add.at(sums, list(owners), unit(self._unit_vectors(phrases, True) + self._shift))
+        return unit(sums)
+
+    def _unit_vectors(self, instances: Sequence[Instance], hide_names: bool) -> np.ndarray:
+        return unit(self._model.encode(instances, hide_names=hide_names))
+
+    @cached_property
+    def _shift(self) -> np.ndarray:
+        """From the mean description to the mean sentence: the two kinds lie apart, but vary alike."""
+        if (descriptions := self._centres.get("descriptions")) is None:
+            phrases = [describe(words.strip()) for words in ORDINARY_RELATIONS.split(",")]
+            descriptions = self._unit_vectors(phrases, True).mean(0)
+        if (sentences := self._centres.get("sentences")) is None:
+            sample = as_floats(self._rows.read(self._rows.sample(CENTRE_ROWS)))
+            sentences = sample.sum(0) / max(1, len(sample))
+        return sentences - descriptions
