@@ -76,19 +76,25 @@ def _separator(sample: str, default: str) -> str:
         if split.total() * 2 <= len(widths):
             return 0
         # Sentences are full of commas and hardly ever hold a tab.
-        return (split.total() + max(split.values())) / len(widths) + (separator == "\t")
+        return (split.total() + max(split.values())) / len(widths) + (separator == "\t") / 2
 
     return max([default, "\t", ",", ";", "|"], key=fit)
 
 
 def _tab_cells_are_quoted(path: Path) -> bool:
     """Spreadsheets quote cells of a tab-separated file. Scripts do not, and then a quote is just text."""
-    lines = (line for _, line in numbered_lines(path, verbatim=True))
-    reader = csv.reader(lines, delimiter="\t", strict=True)
+    widths: list[int] = []
+
+    def lines() -> Iterator[str]:
+        for _, line in numbered_lines(path):
+            widths.append(line.count("\t") + 1)
+            yield line
+
     with suppress(csv.Error):
-        for count, cells in enumerate(reader, 1):
-            if reader.line_num > count and any("\t" in cell and "\n" in cell for cell in cells):
-                return False  # a stray quote swallowed the next row
+        for cells in csv.reader(lines(), delimiter="\t", strict=True):
+            if len(widths) > 1 and len(set(widths)) == 1 and widths[0] >= max(len(cells), 2):
+                return False  # a stray quote swallowed lines that are whole rows by themselves
+            widths.clear()
         return True
     return False
 

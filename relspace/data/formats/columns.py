@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain, product
 
 from relspace.data.files import quote
 from relspace.data.options import ReadOptions
@@ -29,6 +30,10 @@ ENTITY_FIELDS = {
     "id": ("id", "uri", "qid"),
     "type": ("type", "ner"),
 }
+ENTITY_NAMES = frozenset(
+    role + entity + suffix
+    for role, entity, suffix in product(chain(*ROLES), ("", "entity"), chain(*ENTITY_FIELDS.values()))
+)
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,13 @@ def bare(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
+@lru_cache(maxsize=16)
+def _bare_names(header: tuple[str, ...]) -> list[str]:
+    return [bare(column) for column in header]
+
+
 def find(header: Sequence[str], names: Iterable[str]) -> str | None:
-    keys = [bare(column) for column in header]
+    keys = _bare_names(tuple(header))
     for name in names:
         if keys.count(name) > 1:
             raise UserError(f"two columns are named {quote(header[keys.index(name)])}; rename one")

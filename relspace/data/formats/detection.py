@@ -20,7 +20,7 @@ from relspace.data.report import explain
 from relspace.data.tables import container_of, parquet_records
 from relspace.errors import UserError
 
-JSON_START = re.compile(r"""\s*(\{\s*(["'}]|\Z)|\[\s*(\{|\[\s*[\["]|\]|\Z))""")
+JSON_START = re.compile(r"""\s*(\{\s*(["'{}]|\Z)|\[\s*(\{|\[\s*[\["]|\]|\Z))""")
 GROUPED_START = re.compile(r'\s*\{\s*(?:"[^"]*"\s*:\s*\[\s*\]\s*,\s*)*"([^"]*)"\s*:\s*\[\s*\{')
 # `{key: [{...` also starts these formats' rows, and the wrappers below hold rows but name no relation.
 ROW_KEYS = {"entities", "triples", "evidences", "labels", "relations", "metadata"}

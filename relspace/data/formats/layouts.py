@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from relspace.data.formats.benchmarks import has_chemprot_markers
-from relspace.data.formats.columns import bare, find_columns
+from relspace.data.formats.columns import bare, find_columns, flagged_columns
 from relspace.data.formats.flat_records import BLANK, NAME_THE_CONVENTION, Layout, Mention
 from relspace.data.json_lines import Record
 from relspace.data.marked_text import is_marked
@@ -101,14 +101,18 @@ def find_layout(records: Sequence[Record], options: ReadOptions) -> tuple[str | 
     """The name of the public format that the records are in, if any, and their layout."""
     header = list(dict.fromkeys(key for record in records for key in record))
     marked, style = _marked_column(records[:50], options)
+    is_tacred = {"token", "subj_start", "obj_end"} <= set(header)
+    is_klue = "end_idx" in str(records[0].get("subject_entity"))
+    if (is_tacred or is_klue) and set(header).isdisjoint(flagged_columns(options)):
+        options = ReadOptions(offset_end=options.offset_end)  # the columns are those of another file
     layout = Layout(find_columns(header, options, marked), style)
     if style:
         return "ChemProt" if style == "ChemProt" else None, layout
     sample = _mentions_with_offsets(layout, records)
-    if {"token", "subj_start", "obj_end"} <= set(header):
+    if is_tacred:
         return "TACRED", replace(
             layout, unit="word", inclusive=_tacred_is_inclusive(sample, options.offset_end)
         )
-    if "end_idx" in str(records[0].get("subject_entity")) and all(mention.name for *_, mention in sample):
+    if is_klue and all(mention.name for *_, mention in sample):
         return "KLUE-RE", _with_convention(layout, sample, "char", None)
     return None, _with_convention(layout, sample, options.offset_unit, options.offset_end)

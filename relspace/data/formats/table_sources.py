@@ -1,15 +1,16 @@
 """Finding a table's header, or its layout if it has none."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 from pathlib import Path
 
 from relspace.data.files import error_at, quote
 from relspace.data.formats import benchmarks
-from relspace.data.formats.columns import LABEL, TEXT, bare, flagged_columns
+from relspace.data.formats.columns import ENTITY_NAMES, LABEL, TEXT, bare, flagged_columns
 from relspace.data.formats.layouts import find_layout
 from relspace.data.formats.records import recognise
 from relspace.data.formats.source import SAMPLE_ROWS, Counts, Parser, Source, peek
@@ -69,35 +70,35 @@ def _is_finre(rows: Sequence[Row]) -> bool:
     return len(fitting) * 2 > len(rows)
 
 
+def _header_parser(header: list[str], rows: Sequence[Row], options: ReadOptions) -> tuple[str | None, Parser]:
+    if not rows:
+        raise UserError("the table has a header but no rows")
+    name, parse = recognise(_sample(header, rows), options)
+    return name, partial(_parse_cells, header=header, parse=parse)
+
+
 def _headed_source(
     path: Path, kind: str, first: list[Row], rows: Iterator[Row], options: ReadOptions
 ) -> Source | None:
-    """The header is the first row that names a text or label column and gives a layout; titles precede it."""
-    wanted = {*TEXT, *LABEL, *map(bare, flagged_columns(options))}
-    failure = None
-    for place, (line, cells) in enumerate(first[:HEADER_WITHIN_ROWS]):
-        if any(map(is_marked, cells)):
-            break
-        if wanted.isdisjoint(map(bare, cells)):
-            continue
-        header = _trimmed(cells)
-        if place + 1 == len(first):
-            raise error_at(path, line, "the table has a header but no rows")
-        try:
-            if twice := next(
-                (name for name in header if bare(name) in wanted and header.count(name) > 1), None
-            ):
-                raise UserError(f"two columns are named {quote(twice)}; rename one")
-            name, parse = recognise(_sample(header, first[place + 1 :]), options)
-        except UserError as error:
-            failure = error_at(path, line, error)
-            continue
-        return Source(
-            name or kind, islice(rows, place + 1, None), partial(_parse_cells, header=header, parse=parse)
-        )
-    if failure and not _is_finre(first):
-        raise failure
-    return None
+    """The header is the early row with the most known column names. What lies above it is a title."""
+    known = {*TEXT, *LABEL, *map(bare, flagged_columns(options))}
+    early = takewhile(lambda row: not any(map(is_marked, row[1])), first[:HEADER_WITHIN_ROWS])
+    names = [{bare(cell) for cell in cells} for _, cells in early]
+    scores = [len(row & known) and len(row & known) + len(row & ENTITY_NAMES) for row in names]
+    if not any(scores):
+        return None
+    place = scores.index(max(scores))
+    line, header = first[place][0], _trimmed(first[place][1])
+    try:
+        for name, count in Counter(header).items():
+            if count > 1 and (bare(name) in known or bare(name) in ENTITY_NAMES):
+                raise UserError(f"two columns are named {quote(name)}; rename one")
+        public, parse = _header_parser(header, first[place + 1 :], options)
+    except UserError as error:
+        if _is_finre(first):
+            return None
+        raise error_at(path, line, error) from None
+    return Source(public or kind, islice(rows, place + 1, None), parse)
 
 
 def _headless_source(
