@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import logsumexp
 
 from relspace.finetune.reference import Space, blend
 
@@ -51,36 +53,36 @@ def simulated_cosines(
     return np.concatenate(cosines), np.concatenate(targets)
 
 
+def _as_none(part: Evidence) -> Evidence:
+    """The rows that are none of these. If there are none, every row, with its own label taken away."""
+    related = part.targets.max(1)
+    others = np.where(part.targets, -np.inf, part.cosines)
+    others = others[~related if not related.all() else ~part.targets.min(1)]
+    return Evidence(others, np.zeros(others.shape, bool), part.worth)
+
+
+def _as_related(part: Evidence) -> Evidence:
+    related = part.targets.max(1)
+    return Evidence(part.cosines[related], part.targets[related], part.worth)
+
+
 def fit_open_set(evidence: Sequence[Evidence], none_share: float) -> tuple[float, float]:
-    """The scale of the cosines and the logit of "none" that make the evidence likeliest.
-
-    Where no row is none of these, each row also serves as one, with its own label taken away.
-    """
-    from scipy.optimize import minimize
-    from scipy.special import logsumexp
-
-    known, unknown = [], []
-    for part in evidence:
-        related = part.targets.any(1)
-        others = np.where(part.targets, -np.inf, part.cosines)
-        others = others[~related] if not related.all() else others if others.shape[1] > 1 else others[:0]
-        for rows, kept in (
-            ((part.cosines[related], part.targets[related]), known),
-            ((others, None), unknown),
-        ):
-            if count := len(rows[0]):
-                kept.append((*rows, (part.worth or count) / count))
+    """The scale of the cosines, and the logit of "none", that make the evidence likeliest."""
+    cosines, targets, weights = [], [], []
+    for view, share in ((_as_related, 1 - none_share), (_as_none, none_share)):
+        parts = [part for part in map(view, evidence) if share and len(part.cosines)]
+        worths = [part.worth or len(part.cosines) for part in parts]
+        for part, worth in zip(parts, worths, strict=True):
+            cosines.append(part.cosines)
+            targets.append(np.column_stack([part.targets, ~part.targets.max(1)]))
+            weights.append(share * worth / sum(worths))
 
     def surprise(point: np.ndarray) -> float:
-        scale, bar = np.exp(point[0]), point[1] * np.exp(point[0]) if none_share else -np.inf
-        total = 0.0
-        for parts, share in ((known, 1 - none_share), (unknown, none_share)):
-            weights = sum(len(cosines) * weight for cosines, _, weight in parts)
-            for cosines, targets, weight in parts if share else ():
-                right = bar if targets is None else logsumexp(np.where(targets, scale * cosines, -np.inf), 1)
-                everything = np.logaddexp(logsumexp(scale * cosines, 1), bar)
-                total += share * weight / weights * (everything - right).sum()
+        total, bar = 0.0, point[1] if none_share else -np.inf
+        for rows, wanted, weight in zip(cosines, targets, weights, strict=True):
+            logits = np.exp(point[0]) * np.column_stack([rows, np.full(len(rows), bar)])
+            total += weight * (logsumexp(logits, 1) - logsumexp(np.where(wanted, logits, -np.inf), 1)).mean()
         return total
 
-    best = minimize(surprise, [2.0, 0.3], method="Nelder-Mead", bounds=[(-2, 4.5), (-20, 20)]).x
-    return float(np.exp(best[0])), float(best[1] * np.exp(best[0]))
+    log_scale, bar = minimize(surprise, [2.0, 0.3], method="Nelder-Mead", bounds=[(-2, 4.5), (-20, 20)]).x
+    return float(np.exp(log_scale)), float(bar * np.exp(log_scale))

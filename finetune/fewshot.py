@@ -81,7 +81,7 @@ def frozen_accuracies(
 ) -> tuple[dict[str, np.ndarray], float | None]:
     """Each episode's accuracy under each way of scoring it, and the precision of the nearest rows."""
     used = np.arange(len(episodes.rows)) if neighbours else np.unique(drawn)
-    vectors, drawn = model.encode(episodes.rows[row] for row in used), np.searchsorted(used, drawn)
+    vectors, drawn = model.encode(episodes.rows[row] for row in used.tolist()), np.searchsorted(used, drawn)
     found = {}
     if episodes.shots:
         found = {

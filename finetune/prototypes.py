@@ -38,8 +38,8 @@ def start_at_class_means(
     described = np.zeros((targets.shape[1], len(centre)), np.float32)
     if columns := [column for column, label in enumerate(decision.outputs) if label in descriptions]:
         words = encode(list(descriptions.values()), hide_names=True)
-        words = dict(zip(descriptions, centred(words, unit(words).mean(0)), strict=True))
-        described[columns] = [words[decision.outputs[column]] for column in columns]
+        by_label = dict(zip(descriptions, centred(words, unit(words).mean(0)), strict=True))
+        described[columns] = [by_label[decision.outputs[column]] for column in columns]
     means = blend(targets.T.astype(np.float32) @ vectors, described)
     # A label can lie on the centre itself, and a zero vector has no direction to train.
     head.place(means + 1e-4 * torch.randn(means.shape).numpy(), centre)
@@ -78,7 +78,7 @@ def fit_prototypes(
         Evidence(*left_out_cosines(vectors, targets, sums, described)),
         Evidence(dev_cosines, relations.targets([each.labels for each in dev])),
     ]
-    simulated = simulated_cosines(space, targets.sum(0), described.any(1))
+    simulated = simulated_cosines(space, targets.sum(0), np.count_nonzero(described, axis=1) > 0)
     scale, bar = fit_open_set([*own, Evidence(*simulated, REFERENCE_WEIGHT)], none_share)
 
     labels, no_relation = relations.labels, decision.no_relation or NO_RELATION

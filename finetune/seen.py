@@ -43,7 +43,7 @@ class Seen:
         return cls(*map(np.unique, (_sentences(train), _pairs(train), _names(train), _sentences(dev))))
 
     def has_seen_entity(self, instances: Sequence[Instance]) -> np.ndarray:
-        return np.isin(_names(instances), self.names).any(1)
+        return np.isin(_names(instances), self.names).max(1, initial=False)
 
     def overlap(self, instances: Sequence[Instance]) -> dict[str, int]:
         """How many of `instances` share each thing."""

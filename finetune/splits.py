@@ -34,7 +34,7 @@ def per_label_subset(
 def fold_numbers(instances: Sequence[Instance], folds: int, seed: int) -> np.ndarray:
     """A fold for each row. An entity pair stays in one fold, and each label spreads over the folds."""
     groups, members = pair_groups(instances), defaultdict(list)
-    for row in np.random.default_rng(seed).permutation(len(instances)):
+    for row in np.random.default_rng(seed).permutation(len(instances)).tolist():
         members[groups[row]].append(row)
     if len(members) < folds:
         raise UserError(f"{folds} folds need {folds} different entity pairs, and the data has {len(members)}")

@@ -13,7 +13,7 @@ from relspace.errors import UserError
 from relspace.finetune.classifier import with_head
 from relspace.finetune.cnn import ConvolutionNetwork, new_cnn
 from relspace.finetune.decision import Decision
-from relspace.finetune.heads import HEADS, ClassMeansHead
+from relspace.finetune.heads import HEADS, ClassMeansHead, Head
 from relspace.finetune.loop import Log, Task, train
 from relspace.finetune.losses import LOSSES
 from relspace.finetune.network import Network, TrainableEncoder
@@ -85,6 +85,7 @@ def fit(
     start = _marked_model(job, rows)
     facts = {"stage": "fine-tuning", "sentences": len(rows), "dev_sentences": len(dev), "seed": seed}
 
+    head: Head
     if recipe.name == "prototypes":
         model = start
         head, decision = fit_prototypes(

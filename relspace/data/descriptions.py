@@ -1,16 +1,24 @@
 """Relations put into words, and the sentences that stand for them."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from relspace.data.files import open_text
+from relspace.data.files import open_text, plain_suffix, quote, text_sample
 from relspace.data.instance import Entity, Instance
 from relspace.data.reading import check_readable
-from relspace.data.tables import table_rows
+from relspace.data.tables import container_of, table_rows
 from relspace.errors import UserError
 
-HEADER_NAMES = {"id", "label", "relation"}
+Row = tuple[str, list[object]]
+"""Where in the file, and the label, name and description."""
+
+# The headers of the label, the name and the description, likeliest first.
+HEADERS = (
+    ("id", "pid", "relation id", "label", "relation", "property", "class"),
+    ("name", "relation name", "label", "relation", "title"),
+    ("description", "definition", "meaning", "desc"),
+)
 # Wikidata's filler, in FewRel's pid2name.json.
 NO_DESCRIPTION = "No description defined"
 
@@ -24,15 +32,20 @@ def describe(name: str, description: str = "", label: str | None = None) -> Inst
 def read_descriptions(path: Path) -> dict[str, Instance]:
     """From JSON, `{label: name}` or `{label: [name, description]}`, or a table with those columns."""
     check_readable([path])
-    rows = _json_rows(path) if ".json" in map(str.lower, path.suffixes) else _table_rows(path)
+    is_json = container_of(path) == "text" and text_sample(path).lstrip().startswith("{")
     described: dict[str, Instance] = {}
-    for label, *words in rows:
-        if not all(isinstance(each, str) for each in words) or len(words) > 2:
-            raise UserError(f"{path}: relation {label!r} needs a name and at most one description, as text")
-        if label in described:
-            raise UserError(f"{path}: relation {label!r} is described twice")
-        name, description = [*(each.strip() for each in words), "", ""][:2]
-        described[label] = describe(name or label, description.removeprefix(NO_DESCRIPTION), label)
+    for place, cells in _json_rows(path) if is_json or plain_suffix(path) == ".json" else _table_rows(path):
+        words = [" ".join((each or "").split()) for each in cells if isinstance(each, str | None)]
+        if len(words) < len(cells) or any(words[3:]):
+            raise UserError(f"{place}: {quote(cells[0])} needs a name and at most one description, as text")
+        label, name, description = [*words, "", ""][:3]
+        if not label or label in described:
+            raise UserError(
+                f"{place}: " + (f"{quote(label)} is described twice" if label else "the row has no label")
+            )
+        described[label] = describe(
+            name or label.replace("_", " "), description.removeprefix(NO_DESCRIPTION), label
+        )
     if not described:
         raise UserError(f"{path} describes no relation")
     return described
@@ -48,7 +61,7 @@ def match_descriptions(described: dict[str, Instance], labels: Iterable[str]) ->
     return {renamed.get(key, key): each for key, each in described.items()}
 
 
-def _json_rows(path: Path) -> list[list[str]]:
+def _json_rows(path: Path) -> Iterator[Row]:
     with open_text(path) as file:
         try:
             value = json.load(file)
@@ -56,10 +69,36 @@ def _json_rows(path: Path) -> list[list[str]]:
             raise UserError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(value, dict):
         raise UserError(f"{path} must hold one JSON object, from label to [name, description]")
-    return [[label, *(words if isinstance(words, list) else [words])] for label, words in value.items()]
+    for label, words in value.items():
+        if isinstance(words, dict) and (
+            named := {key.lower(): each for key, each in words.items()}
+        ).keys() & {"name", "description"}:
+            words = [named.get("name"), named.get("description")]
+        yield str(path), [label, *(words if isinstance(words, list) else [words])]
 
 
-def _table_rows(path: Path) -> list[list[str]]:
-    rows = [[cell.strip() for cell in cells] for _, cells in table_rows(path)]
-    header = next((i for i, cells in enumerate(rows[:10]) if cells[0].lower() in HEADER_NAMES), -1)
-    return [cells[:3] + [cell for cell in cells[3:] if cell] for cells in rows[header + 1 :]]
+def _header_columns(cells: list[str]) -> list[int | None] | None:
+    """Where the label, the name and the description are, if `cells` are a header."""
+    free = {" ".join(cell.lower().replace("_", " ").split()): column for column, cell in enumerate(cells)}
+    columns = [next((free.pop(name) for name in names if name in free), None) for names in HEADERS]
+    if sum(column is not None for column in columns) < min(2, sum(map(bool, cells))) or columns[:2] == [
+        None,
+        None,
+    ]:
+        return None
+    return [columns[1] if columns[0] is None else columns[0], *columns[1:]]
+
+
+def _table_rows(path: Path) -> Iterator[Row]:
+    rows = list(table_rows(path))
+    headers = [(i, found) for i, (_, cells) in enumerate(rows[:10]) if (found := _header_columns(cells))]
+    header, columns = max(headers, key=lambda each: -each[1].count(None), default=(-1, None))
+    for line, cells in rows[header + 1 :]:
+        if columns and any(cells[len(rows[header][1]) :]):
+            raise UserError(f"{path}, line {line}: the row has more cells than the header")
+        chosen = (
+            [dict(enumerate(cells)).get(-1 if column is None else column, "") for column in columns]
+            if columns
+            else cells
+        )
+        yield f"{path}, line {line}", [*chosen]

@@ -62,7 +62,10 @@ def import_weights(source: str, marking: Marking) -> tuple[dict[str, Any], dict[
             raise ValueError(f"it has no weights for {min(absent)}")
         _grow_vocabulary(model, 1 + max(marking.ids))
     model.config.architectures = [type(model).__name__]
-    return model.config.to_diff_dict(), {name: tensor.data for name, tensor in model.named_parameters()}
+    # A tied weight goes by its name in the encoder, whichever module the architecture lists first.
+    names = {tensor: name for name, tensor in model.named_parameters()}
+    names |= {tensor: name for name, tensor in model.base_model.named_parameters(model.base_model_prefix)}
+    return model.config.to_diff_dict(), {name: tensor.data for tensor, name in names.items()}
 
 
 def _grow_vocabulary(model: Any, size: int) -> None:

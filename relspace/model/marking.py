@@ -42,7 +42,7 @@ class Style:
         firsts = self.table[0]
         chosen = np.full((len(sentences), 2), firsts[UNKNOWN_TYPE])
         if self.typed and sentences.types is not None:
-            chosen.flat = [firsts.get(name, firsts[UNKNOWN_TYPE]) for name in sentences.types.flat]
+            chosen.flat[:] = [firsts.get(name, firsts[UNKNOWN_TYPE]) for name in sentences.types.flat]
         return chosen[:, [0, 0, 1, 1, 0, 1]] + np.arange(6)
 
 

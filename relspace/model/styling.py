@@ -46,7 +46,8 @@ def restyle(
     if form.typed:
         check_typed(instances, name)
         types |= {str(entity.type): None for each in instances for entity in (each.head, each.tail)}
-    definition, spare = model.vocabulary.tokenizer.definition, {}
+    definition = model.vocabulary.tokenizer.definition
+    spare: dict[str, int] = {}
     if wanted := [token for kind in types for token in _type_tokens(form, kind)]:
         definition, spare = _reserve(definition, list(dict.fromkeys(wanted)))
     tokenizer = SentenceTokenizer(definition, word_spaces)
@@ -95,7 +96,8 @@ def _reserve(definition: str, tokens: list[str]) -> tuple[str, dict[str, int]]:
     ids = dict(zip(tokens, unused, strict=False))
     if new := tokens[len(unused) :]:
         tokenizer.add_special_tokens(new)
-        return tokenizer.to_str(), ids | {token: tokenizer.token_to_id(token) for token in new}
+        added = {token.content: number for number, token in tokenizer.get_added_tokens_decoder().items()}
+        return tokenizer.to_str(), added | ids
     return definition, ids
 
 

@@ -1,0 +1,165 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from filelock import FileLock
+from transformers import AutoModel
+
+import relspace
+from relspace.data.json_lines import write_instances
+from relspace.finetune import supervised
+from relspace.model.relation_model import RelationModel
+from relspace.runtime.run_log import read_metrics
+from tests.finetune.sentences import CUES, cued, sentence
+
+TRAIN = "finetune --model @encoder --train @train.jsonl --out out"
+COMMANDS = ("finetune", "evaluate", "predict", "score", "crossval", "study", "fewshot")
+
+
+def test_the_output_is_a_model_folder_with_its_logs(files):
+    folder = files / "classifier"
+    model = relspace.load(folder)
+    assert isinstance(model, RelationModel)
+    assert (model.labels, model.no_relation) == (sorted(CUES), "NA")
+    first, second = model.predict(["<e1>ab</e1> wrote <e2>cd</e2> .", "<e1>ab</e1> of <e2>cd</e2> ."])
+    assert (first.relation, second.relation) == ("wrote", "NA")
+    assert 0.5 < first.score < 1
+    assert model.predict([]) == []
+    rows = read_metrics(folder)
+    assert [row["step"] for row in rows] == list(range(1, 101))
+    assert sum("dev_score" in row for row in rows) == 25
+    assert (folder / "loss.png").is_file() and any((folder / "tensorboard").iterdir())
+    assert not list(folder.glob(".*"))
+    assert AutoModel.from_pretrained(folder).config.hidden_size == 32
+
+
+def test_predictions_repeat_and_ignore_their_neighbours(files):
+    rows = [*cued(30, seed=5), sentence("a", "the " * 400 + "wrote", "b")]
+    together = relspace.load(files / "classifier").predict(rows)
+    model = relspace.load(files / "classifier")
+    alone = [model.predict([row])[0] for row in rows]
+    assert together == model.predict(rows)
+    assert [each.relation for each in alone] == [each.relation for each in together]
+    np.testing.assert_allclose([each.score for each in alone], [each.score for each in together], atol=1e-5)
+
+
+def test_every_pair_of_a_sentence_is_its_own_question(files):
+    model, row = relspace.load(files / "classifier"), sentence("ab", "wrote", "cd")
+    pairs = model.predict_pairs(row.text, [row.head, row.tail])
+    assert list(pairs) == [(0, 1), (1, 0)]
+    assert pairs[0, 1].score == pytest.approx(model.probabilities([row])[0]["wrote"], abs=1e-5)
+
+
+def test_evaluate_reports_overlap_and_misses_unknown_labels(cli):
+    seen = cued(4)
+    rows = [*seen, sentence("x1", "wrote", "y1", ["$unseen^$"]), sentence("x2", "wrote", "y2", ["wrote"])]
+    write_instances(Path("test.jsonl"), rows)
+    report = cli("evaluate --model @classifier --data test.jsonl --plot confusion.png --json")
+    assert (report["metric"], report["score"]) == ("micro-F1 without NA", pytest.approx(80))
+    assert report["interval"][0] < 80 < report["interval"][1]
+    assert report["unknown_labels"] == ["$unseen^$"] and report["labels"]["$unseen^$"]["recall"] == 0
+    assert report["overlap"]["training_sentence"] == report["overlap"]["training_entity_pair"] == 4
+    assert Path("confusion.png").read_bytes().startswith(b"\x89PNG")
+    filtered = cli("evaluate --model @classifier --data test.jsonl --filtered --json")
+    assert (filtered["instances"], filtered["filtered_from"]) == (2, 6)
+    assert "4 rows have a sentence of the training" in cli("evaluate --model @classifier --data test.jsonl")
+
+
+def test_evaluate_takes_another_usual_name_for_no_relation(cli):
+    write_instances(Path("test.jsonl"), cued(8, 3, {"wrote": "wrote", "no_relation": "of"}))
+    report = cli("evaluate --model @classifier --data test.jsonl --json")
+    assert (report["score"], report["accuracy"], report["unknown_labels"]) == (100, 100, [])
+    assert report["interval"][0] < 70
+
+
+def test_predict_keeps_the_order_and_feeds_score(cli):
+    rows = cued(9, seed=2)
+    write_instances(Path("new.jsonl"), [replace(row, labels=()) for row in rows])
+    command = "predict --model @classifier --data new.jsonl"
+    lines = [json.loads(line) for line in cli(command).splitlines()]
+    assert [(line["text"], line["relation"]) for line in lines] == [(row.text, *row.labels) for row in rows]
+    assert cli(command + " --json") == lines
+    Path("answers.tsv").write_text(cli(command + " --tsv"))
+    Path("key.tsv").write_text("".join(f"{i}\t{row.labels[0]}\n" for i, row in enumerate(rows, 1)))
+    assert cli("score --gold key.tsv --predicted answers.tsv --json")["score"] == 100
+
+
+def test_several_seeds_report_the_median_and_save_the_best_on_dev(cli):
+    report = cli(f"{TRAIN} --dev @dev.jsonl --test @train.jsonl --seeds 3 --epochs 1 --head linear --json")
+    assert report["score"] == sorted(report["test"]["scores"])[1]
+    assert report["saved_seed"] == 42 + np.argmax(report["dev"]["scores"])
+    assert cli("evaluate --model out --data @dev.jsonl --json")["score"] == report["dev"]["highest"]
+    assert read_metrics(Path("out")) == read_metrics(Path("out/seeds") / str(report["saved_seed"]))
+
+
+def test_a_folder_that_holds_anything_else_is_left_alone(cli):
+    Path("out").mkdir()
+    Path("out/notes.txt").write_text("mine")
+    assert "already holds other files" in cli(TRAIN, 2)
+    assert [path.name for path in Path("out").iterdir()] == ["notes.txt"]
+    assert "already holds a model" in cli(TRAIN.replace("--out out", "--out @classifier"), 2)
+
+
+def test_a_failed_or_interrupted_run_does_not_block_the_next(cli, monkeypatch):
+    assert "lower --lr" in cli(f"{TRAIN} --epochs 2 --lr 1e30 --head linear", 1)
+    assert "no config.json" in cli("predict --model out --data @dev.jsonl", 2)
+    with FileLock("out/.lock"):
+        assert "another run" in cli(TRAIN, 2)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(supervised, "train", interrupt)
+        cli(TRAIN, 130)
+    cli(f"{TRAIN} --epochs 1")
+    assert len(read_metrics(Path("out"))) == 4
+    assert relspace.load("out").labels == sorted(CUES)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (f"{TRAIN} --epochs -1", "--epochs must be 0 or more"),
+        (f"{TRAIN} --lr nan", "--lr must be above 0"),
+        (f"{TRAIN} --fraction 10", "shares of 1"),
+        (f"{TRAIN} --max-length 4", "at least 12"),
+        (f"{TRAIN} --dev absent.jsonl", "absent.jsonl"),
+        (f"{TRAIN} --recipe cnn", "takes no --model"),
+        (f"{TRAIN} --no-relation nothing", "not a label"),
+        (f"{TRAIN} --test untyped.jsonl --marking C+T", "needs both entities' types"),
+        (f"{TRAIN} --test shouted.jsonl", "use one spelling"),
+        ("finetune --model @encoder --train untyped.jsonl --out out --loss confidence", "no-relation label"),
+        ("finetune --model @encoder --train shouted.jsonl --out out", "every training row"),
+        ("finetune --model @encoder --out out", "--train is required"),
+        ("evaluate --model @encoder --data @dev.jsonl", "without a head"),
+        ("evaluate --model @classifier --data @dev.jsonl --plot @dev.jsonl", "--plot takes"),
+        ("fewshot --model @encoder --data @dev.jsonl --ways 4", "the data has 3"),
+        ("fewshot --model @encoder --data @dev.jsonl --shots 0", "needs --descriptions"),
+        ("crossval --model @encoder --data untyped.jsonl --folds 9", "9 different entity pairs"),
+        ("crossval --model @encoder --data @dev.jsonl --baseline base", "give its folder or hub name"),
+    ],
+)
+def test_bad_input_gives_one_message_and_writes_nothing(cli, line, message):
+    write_instances(Path("untyped.jsonl"), cued(3, types=(None, None)))
+    write_instances(Path("shouted.jsonl"), cued(3, cues={"WROTE": "wrote"}))
+    assert message in cli(line, 2)
+    assert not Path("out").exists()
+
+
+def test_help_and_refusals_come_before_torch(files):
+    script = f"""
+import contextlib, sys
+from relspace.apps.cli import main
+for command in {COMMANDS}:
+    with contextlib.suppress(SystemExit):
+        main([command, "--help"])
+assert main("finetune --model encoder --train train.jsonl --out classifier".split()) == 2
+assert main("evaluate --model encoder --data train.jsonl".split()) == 2
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=files, check=True, capture_output=True)
