@@ -32,7 +32,8 @@ def stock_outputs(model, batch):
 
 @pytest.mark.parametrize("family", PACKED + OTHERS)
 def test_states_loss_and_gradients_equal_those_of_transformers(family):
-    model = stock_model(family)
+    # With five layers, a block has more than one.
+    model = stock_model(family, num_hidden_layers=5) if family == "bert" else stock_model(family)
     encoder = encoder_of(model, masked_lm=True, dropout=0.0)
     assert isinstance(encoder, PackedEncoder) == (family in PACKED)
     targets = torch.arange(len(BATCH.rows))

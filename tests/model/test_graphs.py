@@ -36,12 +36,13 @@ def gradients(encoder):
     return [parameter.grad for parameter in encoder.parameters()]
 
 
-@pytest.mark.parametrize("family", ["bert", "roberta"])
-def test_the_kernels_match_the_twins(family, monkeypatch):
-    encoder = encoder_of(stock_model(family), dropout=0.0)
+@pytest.mark.parametrize(("family", "depth"), [("bert", 5), ("roberta", 1)])
+def test_the_kernels_match_the_twins(family, depth, monkeypatch):
+    encoder = encoder_of(stock_model(family, num_hidden_layers=depth), dropout=0.0)
     expected = states_and_gradients(copy.deepcopy(encoder), LONG)
     use_kernels(monkeypatch)
-    assert_close(states_and_gradients(encoder.to(DEVICE), LONG), expected, **CLOSE)
+    encoder.to(DEVICE).accelerate()
+    assert_close(states_and_gradients(encoder, LONG), expected, **CLOSE)
 
 
 def test_graphs_give_the_same_masks_and_gradients_as_batches_and_weights_change(pair):
