@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
+from array import array
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import accumulate, islice
 
 from relspace.data.files import quote
 from relspace.data.spans import Span, restore_brackets
@@ -15,7 +17,9 @@ MAX_OCCURRENCES = 1000
 
 # Thai, Lao, Tibetan, Burmese, Khmer, Chinese, Japanese and Korean: a name may end anywhere in a run of these.
 _UNSPACED = "\u0e00-\u109f\u1100-\u11ff\u1780-\u17ff\u2e80-\ud7ff\uf900-\ufaff\U00020000-\U0003ffff"
-_INSIDE_WORD = re.compile(f"(?<=[^\\W_{_UNSPACED}])[^\\W_{_UNSPACED}]")
+# `\w` leaves out separate accents and the vowel signs of Indic scripts.
+_LETTER = f"(?:[^\\W_{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff])"
+_INSIDE_WORD = re.compile(f"(?<={_LETTER}){_LETTER}")
 _ENGLISH_ENDING = re.compile(r"(?:e?s|ed|ing)\b")
 _ENDING = re.compile("[^\\W\\d_\u3400-\u9fff]{0,3}|['’]s?")
 
@@ -65,11 +69,10 @@ def verbatim_spans(text: str, name: str) -> Iterator[Span]:
 
 
 def _folded_spans(text: str, name: str) -> Iterator[Span]:
-    pieces = list(map(_fold_character, text))
-    origins = [place for place, piece in enumerate(pieces) for _ in piece]
     folded = _fold(name)
-    for first, last in verbatim_spans("".join(pieces), folded):
-        start, end = origins[first], origins[last - 1] + 1
+    reached = array("i", accumulate(map(len, map(_fold_character, text))))
+    for first, last in verbatim_spans(_fold(text), folded):
+        start, end = bisect_right(reached, first), bisect_left(reached, last) + 1
         while end < len(text) and unicodedata.combining(text[end]):
             end += 1
         if _fold(text[start:end]) == folded:

@@ -57,6 +57,12 @@ def test_an_offset_that_cuts_a_word_must_be_meant(tmp_path):
     )
 
 
+def test_offsets_of_composed_text_do_not_fit_decomposed_text(tmp_path):
+    rows = [OFFSETS, ["Ada met Bob.", 0, 3, 8, 11, "x"], ["Zoe\u0308 met Bob.", 0, 3, 8, 11, "x"]]
+    with pytest.raises(UserError, match=r"line 3: .* cuts a word"):
+        read(write(tmp_path / "t.csv", delimited(rows)))
+
+
 def test_columns_are_named_or_numbered_by_option(tmp_path):
     path = write(tmp_path / "t.csv", delimited([["Satz", "Wer", "Wen", "Art"], *ROWS]))
     with pytest.raises(UserError, match=r"cannot tell the format.*--text-column"):
