@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,14 +19,12 @@ SPARE_BYTES = 3 * 2**30
 GATHERED_BYTES = 2**29
 
 
-@cache
-def _resources() -> Any:
-    return faiss.StandardGpuResources()
-
-
 def placed(index: Any, device: torch.device) -> Any:
     """A copy of the index on `device`, if that is a GPU that FAISS can use; else the index itself."""
-    return faiss.index_cpu_to_gpu(_resources(), device.index or 0, index) if has_gpu(device) else index
+    if not has_gpu(device):
+        return index
+    # Resources of its own, since they are not safe to share with an index that another thread is using.
+    return faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), device.index or 0, index)
 
 
 @contextmanager

@@ -19,7 +19,8 @@ Found = tuple[np.ndarray, np.ndarray]
 
 CPU = torch.device("cpu")
 MOST_SCANNED_ROWS = 2_000
-RESCORED_BYTES = 2**21
+QUERIES_PER_THREAD = 128
+RESCORED_BYTES = 2**20
 # The rows that pass a filter may all be far from the query, where codes rank less well.
 FILTERED_EFFORT = 3
 
@@ -97,7 +98,12 @@ class Neighbours:
             effort = replace(effort.scaled(FILTERED_EFFORT), probes=index.plan.lists)
         elif self._on_gpu and k <= gpu.MOST_SELECTED:
             return best_of(*self._on_gpu.search(queries, k, effort), k)
-        return rescore(self.rows, queries, index.candidates(queries, effort, mask), k)
+        # FAISS's scratch memory grows with the queries, and its speed does not.
+        step = QUERIES_PER_THREAD * faiss.omp_get_max_threads()
+        found = [
+            index.candidates(queries[at : at + step], effort, mask) for at in range(0, len(queries), step)
+        ]
+        return rescore(self.rows, queries, np.concatenate(found), k)
 
     def _scan(self, queries: np.ndarray, k: int, mask: np.ndarray | None) -> Found:
         if mask is None:

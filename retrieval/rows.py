@@ -54,8 +54,11 @@ def as_floats(rows: np.ndarray) -> np.ndarray:
     return torch.from_numpy(rows["vector"]).float().numpy()  # NumPy converts halves ten times as slowly
 
 
-def damaged(path: Path) -> UserError:
-    return UserError(f"{path} is damaged or belongs to another index; restore it or build the index again")
+class DamagedFile(UserError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"{path} is damaged or belongs to another index; restore it or build the index again"
+        )
 
 
 class Rows:
@@ -74,7 +77,7 @@ class Rows:
         if extent.count:
             ends = self.read(np.array([0, extent.count - 1]))
             if xxh3_64_intdigest(ends[1:].tobytes()) != extent.last_row:
-                raise damaged(self._folder / VECTORS)
+                raise DamagedFile(self._folder / VECTORS)
             self.records(ends)
 
     def __len__(self) -> int:
@@ -106,13 +109,13 @@ class Rows:
             rows = np.frombuffer(content, self._dtype)
             if np.array_equal(rows["check"], self.extent.checks(rows, numbers)):
                 return rows
-        raise damaged(self._folder / VECTORS)
+        raise DamagedFile(self._folder / VECTORS)
 
     def records(self, rows: np.ndarray) -> list[bytes]:
         file, places = self._files[RECORDS].fileno(), (rows["length"].tolist(), rows["offset"].tolist())
         records = [os.pread(file, length, offset) for length, offset in zip(*places, strict=True)]
         if list(map(xxh3_64_intdigest, records)) != rows["digest"].tolist():
-            raise damaged(self._folder / RECORDS)
+            raise DamagedFile(self._folder / RECORDS)
         return records
 
     def key_blocks(self) -> Iterator[np.ndarray]:
@@ -122,11 +125,11 @@ class Rows:
             size = min(step, count - first) * KEY.itemsize
             block = os.pread(self._files[KEYS].fileno(), size, first * KEY.itemsize)
             if len(block) < size or (entries := np.frombuffer(block, KEY))["row"].max() >= len(self):
-                raise damaged(self._folder / KEYS)
+                raise DamagedFile(self._folder / KEYS)
             total += word_sum(entries)
             yield entries
         if total != self.extent.key_sum:
-            raise damaged(self._folder / KEYS)
+            raise DamagedFile(self._folder / KEYS)
 
     def passing(self, wanted: Filter) -> np.ndarray:
         """A mask over the rows."""

@@ -13,7 +13,7 @@ from relspace.retrieval.rows import Rows, as_floats
 
 PROMISED_RECALL = 0.95
 # Queries from elsewhere are harder than any that can be made from the rows, hence the margin.
-TUNED_RECALL = 0.975
+TUNED_RECALL = 0.97
 QUERIES = 400
 MOST_STEPS = 60
 TIE = 1e-6

@@ -1,0 +1,1 @@
+"""The HTTP API over an index, and its web page."""

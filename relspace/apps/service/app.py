@@ -1,0 +1,151 @@
+"""The routes."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import orjson
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+
+from relspace.apps.service import schemas
+from relspace.apps.service.batching import Batcher
+from relspace.apps.service.engine import Engine
+from relspace.apps.service.guard import Guard
+from relspace.data.instance import Instance
+from relspace.errors import UserError
+from relspace.model.relation_model import as_instances
+from relspace.retrieval.keys import Filter
+from relspace.retrieval.queries import Query, check_unicode
+from relspace.retrieval.rows import DamagedFile
+
+PAGE = Path(__file__).parent / "page"
+PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'"}
+PUBLIC = ("/page/", "/docs", "/openapi.json", "/health")
+SECONDS_BETWEEN_CHECKS, SECONDS_AFTER_FAILURE = 0.5, 5.0
+
+
+def reply(value: object, status: int = 200) -> Response:
+    return Response(
+        orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY), status, media_type="application/json"
+    )
+
+
+async def refuse(_: Request, error: Exception) -> Response:
+    """Says what is wrong without repeating the input, which may be large."""
+    detail = str(error)
+    if isinstance(error, RequestValidationError):
+        # Of the complaints about a field with several forms, that about its length is the telling one.
+        worst = max(error.errors(), key=lambda each: each["type"] == "too_long")
+        field = next((part for part in worst["loc"][1:] if isinstance(part, str)), "body")
+        detail = f"{field[:50]}: {worst['msg']}"
+    status = 500 if isinstance(error, DamagedFile) else 422
+    return reply({"detail": detail.encode(errors="replace").decode()}, status)
+
+
+def parse_queries(examples: list[Any], settings: schemas.SearchSettings) -> list[Query]:
+    if sum(len(each) if isinstance(each, list) else 1 for each in examples) > schemas.MOST_SENTENCES:
+        raise UserError(f"a request may hold {schemas.MOST_SENTENCES} sentences; send it in parts")
+    if len(examples) * settings.k > schemas.MOST_HITS:
+        raise UserError(f"a request may ask for {schemas.MOST_HITS:,} hits in all; send it in parts")
+    wanted = Filter.of(label=settings.label, entity=settings.entity, type=settings.type)
+    return [Query.of(each, settings.k, wanted, settings.hide_names) for each in examples]
+
+
+def parse_sentences(sentences: list[Any]) -> list[Instance]:
+    instances = as_instances(sentences)
+    for instance in instances:
+        check_unicode(instance.text)
+    return instances
+
+
+async def follow_updates(app: FastAPI, engine: Engine) -> None:
+    while True:
+        await asyncio.sleep(SECONDS_AFTER_FAILURE if app.state.stale else SECONDS_BETWEEN_CHECKS)
+        try:
+            if await asyncio.to_thread(engine.refresh):
+                print(f"now serving {len(engine.version.opened):,} rows", file=sys.stderr)
+            app.state.stale = False
+        except Exception as error:  # whatever is wrong with the new version, the old one still answers
+            if not app.state.stale:
+                print(f"still serving the earlier index: {error}", file=sys.stderr)
+            app.state.stale = True
+
+
+def create_app(engine: Engine, token: str | None = None) -> FastAPI:
+    batcher = Batcher()
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        following = asyncio.create_task(follow_updates(app, engine))
+        yield
+        following.cancel()
+        batcher.close()
+
+    app = FastAPIOffline(
+        title="relspace",
+        summary="Search sentences by the relation between two entities.",
+        version=version("relspace"),
+        lifespan=lifespan,
+        redoc_url=None,
+        static_url="/docs-assets",
+        swagger_ui_parameters={"validatorUrl": None},
+        # Guard checks the token. This only tells the OpenAPI docs of it.
+        dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [],
+        exception_handlers={UserError: refuse, RequestValidationError: refuse},
+    )
+    app.state.stale = False
+    app.add_middleware(Guard, token=token, public=PUBLIC)
+
+    @app.post("/search", response_model=schemas.SearchAnswer)
+    async def search(request: schemas.SearchRequest) -> Response:
+        """The nearest rows, best first, and the votes of their labels."""
+        if request.map and request.k > schemas.MOST_MAPPED:
+            raise UserError(f"a map may hold {schemas.MOST_MAPPED} hits; lower k")
+        (query,) = parse_queries([request.query], request)
+        return reply(*await batcher.submit(engine.search, [(query, request.map)]))
+
+    @app.post("/search-many", response_model=schemas.SearchManyAnswer)
+    async def search_many(request: schemas.SearchManyRequest) -> Response:
+        """What /search gives, for each of several queries."""
+        queries = [(query, False) for query in parse_queries(request.queries, request)]
+        return reply({"results": await batcher.submit(engine.search, queries)})
+
+    @app.post("/encode", response_model=schemas.EncodeAnswer)
+    async def encode(request: schemas.EncodeRequest) -> Response:
+        """A relation vector for each sentence."""
+        work = engine.encode_without_names if request.hide_names else engine.encode
+        return reply({"vectors": await batcher.submit(work, parse_sentences(request.sentences))})
+
+    @app.post("/classify", response_model=schemas.ClassifyAnswer)
+    async def classify(request: schemas.ClassifyRequest) -> Response:
+        """Each sentence's relation and its probability, if the index's model has a head."""
+        return reply(
+            {"predictions": await batcher.submit(engine.classify, parse_sentences(request.sentences))}
+        )
+
+    @app.get("/info")
+    async def info() -> dict[str, Any]:
+        """The index's size, kind and recall, and labels, types and sentences from a sample of its rows."""
+        return engine.version.info
+
+    @app.get("/health")
+    async def health() -> dict[str, Any]:
+        """`stale` means that a newer version of the index could not be opened. Needs no token."""
+        rows = {} if token else {"rows": len(engine.version.opened)}
+        return {"status": "stale" if app.state.stale else "ok", **rows}
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(PAGE / "index.html", headers=PAGE_HEADERS)
+
+    app.mount("/page", StaticFiles(directory=PAGE))
+    return app

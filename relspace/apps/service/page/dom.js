@@ -1,0 +1,21 @@
+// Elements are built from nodes and never from markup, so text from the index stays text.
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+// A sentence's text as nodes, with its head and tail marked. Spans count code points, and may overlap.
+export function highlighted({ text, h, t }) {
+  const points = [...text];
+  const roles = Object.entries({ head: h, tail: t }).filter(([, entity]) => entity);
+  const cuts = [...new Set([0, points.length, ...roles.flatMap(([, { pos }]) => pos)])].sort((a, b) => a - b);
+  return cuts.slice(1).map((end, i) => {
+    const piece = points.slice(cuts[i], end).join("");
+    const inside = roles.filter(([, { pos }]) => pos[0] <= cuts[i] && end <= pos[1]).map(([role]) => role);
+    return inside.length ? element("mark", { className: inside.join(" "), title: inside.join(", ") }, piece) : piece;
+  });
+}

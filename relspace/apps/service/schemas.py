@@ -1,0 +1,101 @@
+"""The requests and answers of the API, and its limits."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+MOST_BODY_BYTES = 2**20
+MOST_SENTENCES = 256
+MOST_K = 1_000
+MOST_HITS = 10_000
+MOST_MAPPED = 200
+MOST_FILTER_VALUES = 100
+MOST_REQUESTS = 128
+
+EXAMPLE = "<e1>Ada</e1> married <e2>William</e2>."
+
+Sentence = Annotated[
+    str | dict[str, Any],
+    Field(description="Text with `<e1>` and `<e2>` tags, or a record with `text`, `h.pos` and `t.pos`."),
+]
+Sentences = Annotated[list[Sentence], Field(max_length=MOST_SENTENCES, examples=[[EXAMPLE]])]
+Values = str | Annotated[list[str], Field(max_length=MOST_FILTER_VALUES)] | None
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class SearchSettings(Request):
+    k: int = Field(10, ge=1, le=MOST_K)
+    label: Values = Field(None, description="Only rows with one of these labels.", examples=[None])
+    entity: Values = Field(None, description="Only rows with one of these names or ids.", examples=[None])
+    type: Values = Field(None, description="Only rows with an entity of these types.", examples=[None])
+    hide_names: bool = Field(False, description="Hide the query's names, so that only its context counts.")
+
+
+class SearchRequest(SearchSettings):
+    query: Sentence | Sentences = Field(
+        description="A marked sentence, a relation in plain words, or several, which are averaged.",
+        examples=[EXAMPLE],
+    )
+    map: bool = Field(False, description=f"Also place the results on a plane. Needs k <= {MOST_MAPPED}.")
+
+
+class SearchManyRequest(SearchSettings):
+    queries: list[Sentence | Sentences] = Field(max_length=MOST_SENTENCES, examples=[[EXAMPLE, "born in"]])
+
+
+class EncodeRequest(Request):
+    sentences: Sentences
+    hide_names: bool = False
+
+
+class ClassifyRequest(Request):
+    sentences: Sentences
+
+
+class Mention(BaseModel):
+    name: str
+    pos: tuple[int, int] = Field(description="A half-open span of Unicode code points.")
+    id: str | None = None
+    type: str | None = None
+
+
+class Hit(BaseModel):
+    text: str
+    h: Mention
+    t: Mention
+    relation: str | list[str] | None = None
+    id: str | None = None
+    score: float = Field(description="The cosine to the query.")
+
+
+class Vote(BaseModel):
+    label: str
+    votes: int
+    share: float
+
+
+class SearchAnswer(BaseModel):
+    hits: list[Hit]
+    votes: list[Vote]
+    map: list[tuple[float, float]] | None = Field(None, description="The query's place, then each hit's.")
+
+
+class SearchManyAnswer(BaseModel):
+    results: list[SearchAnswer]
+
+
+class EncodeAnswer(BaseModel):
+    vectors: list[list[float]]
+
+
+class Prediction(BaseModel):
+    relation: str
+    score: float
+    relations: list[str]
+
+
+class ClassifyAnswer(BaseModel):
+    predictions: list[Prediction]
