@@ -33,7 +33,7 @@ def evaluate(
     """`filtered` keeps only the rows whose two entity names were both absent from training."""
     known, found = set(classifier.labels), {label for each in rows for label in each.labels}
     check_comparable(found, known)
-    own = classifier.no_relation
+    own = no_relation if no_relation in known else classifier.no_relation
     # A usual name counts only if the model does not know it as a relation.
     theirs = no_relation_label(found | known if no_relation else found - known, no_relation)
     no_relation = own or theirs

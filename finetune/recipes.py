@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from relspace.errors import UserError
-from relspace.model.forms import FormName
+from relspace.model.forms import FORMS, FormName
 
 HeadName = Literal["class-means", "linear", "mlp", "rbert", "rbert-no-ent", "pooler"]
 LossName = Literal["cross-entropy", "confidence", "multi-label"]
@@ -149,6 +149,10 @@ class MethodOptions:
             raise UserError("--recipe prototypes trains nothing, so it takes no --head, --loss or --epochs")
         if self.recipe == "cnn" and recipe.head not in ("linear", "class-means"):
             raise UserError("the CNN takes --head linear or class-means")
+        if self.recipe == "cnn" and FORMS[recipe.marking].markers not in ("tokens", "none"):
+            raise UserError(
+                f"the CNN has offsets in place of markers, so it takes no --marking {recipe.marking}"
+            )
         return recipe
 
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -51,9 +52,7 @@ def fold_numbers(instances: Sequence[Instance], folds: int, seed: int) -> np.nda
 
 def split_off(instances: Sequence[Instance], chosen: np.ndarray) -> tuple[list[Instance], list[Instance]]:
     """The other rows, and the chosen ones."""
-    return [instances[row] for row in np.flatnonzero(~chosen)], [
-        instances[row] for row in np.flatnonzero(chosen)
-    ]
+    return list(compress(instances, ~chosen)), list(compress(instances, chosen))
 
 
 def merge_repeats(instances: Sequence[Instance], no_relation: str | None) -> list[Instance]:

@@ -84,7 +84,9 @@ class Fitting:
             check_model(self.model)
         rows, dev, test = (read_labelled(paths, self.read) for paths in (train, self.dev, self.test))
         described = read_descriptions(self.descriptions) if self.descriptions else {}
-        described = match_descriptions(described, (label for each in rows for label in each.labels))
+        described = match_descriptions(
+            described, (label for each in rows or dev + test for label in each.labels)
+        )
 
         from relspace.finetune.supervised import Job
         from relspace.model.folder import load_model

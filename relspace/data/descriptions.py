@@ -93,7 +93,10 @@ def _table_rows(path: Path) -> Iterator[Row]:
     rows = list(table_rows(path))
     headers = [(i, found) for i, (_, cells) in enumerate(rows[:10]) if (found := _header_columns(cells))]
     header, columns = max(headers, key=lambda each: -each[1].count(None), default=(-1, None))
+    wide = any(any(cells[1:]) for _, cells in rows)
     for line, cells in rows[header + 1 :]:
+        if wide and not any(cells[1:]) and (len(cells) == 1 or not columns):
+            raise UserError(f"{path}, line {line}: {quote(cells[0])} has no name or description beside it")
         if columns and any(cells[len(rows[header][1]) :]):
             raise UserError(f"{path}, line {line}: the row has more cells than the header")
         chosen = (

@@ -25,9 +25,10 @@ The licences of the base encoder and of the data below apply to these weights.
 """
 
 
-def render_card(history: list[dict[str, Any]]) -> str:
+def render_card(history: list[dict[str, Any]], head: dict[str, Any] | None = None) -> str:
     sections = [OPENING]
-    for entry in history:
+    classifier = [{"stage": "the head, which `model.predict` uses", **head}] if head else []
+    for entry in history + classifier:
         facts = {name: value for name, value in entry.items() if name != "stage"}
         # Indented JSON is a code block that no file or label name can break out of.
         lines = json.dumps(facts, indent=2, ensure_ascii=False).split("\n")

@@ -15,7 +15,6 @@ from relspace.model.marking import Marking
 from relspace.model.source import (
     FORMAT_VERSION,
     MANIFEST,
-    RELEASED_BASE,
     check_model,
     checkpoint_base,
     is_model_folder,
@@ -52,8 +51,7 @@ def load_model(source: str | Path) -> StoredModel:
         from relspace.model.hub import import_weights
 
         config, weights = import_weights(str(source), vocabulary.marking)
-        origin = Path(source).resolve().name if Path(source).is_dir() else str(source)
-        return StoredModel(config, weights, vocabulary, [{"stage": "base encoder", "model": origin}])
+        return StoredModel(config, weights, vocabulary, [_origin(source)])
     folder = Path(source)
     manifest = read_manifest(folder / MANIFEST, FORMAT_VERSION, "model")
     try:
@@ -66,16 +64,21 @@ def load_model(source: str | Path) -> StoredModel:
     return StoredModel(config, weights, vocabulary, history, head, head_weights, centres)
 
 
+def _origin(source: str | Path) -> dict[str, Any]:
+    """A folder goes by its last name alone, since the card may be published."""
+    local = Path(source).is_dir()
+    return {
+        "stage": "base encoder",
+        "model": Path(source).resolve().name if local else str(source),
+        "hub": not local,
+    }
+
+
 def _load_checkpoint(path: Path, vocabulary: Vocabulary) -> StoredModel:
     from relspace.model import released
 
     config, weights, classifier = released.read_checkpoint(path)
-    history = [
-        {"stage": "base encoder", "model": RELEASED_BASE},
-        {"stage": "released checkpoint", "file": path.name},
-    ]
-    if checkpoint_base(path) != RELEASED_BASE:
-        history[0]["model"] = path.resolve().parent.name
+    history = [_origin(checkpoint_base(path)), {"stage": "released checkpoint", "file": path.name}]
     if classifier is None:
         return StoredModel(config, weights, vocabulary, history)
     head = released.opennre_head(path, classifier, config.get("hidden_size", 768))
@@ -109,7 +112,7 @@ def write_model(model: StoredModel, folder: Path) -> None:
     if model.centres:
         save_tensors(model.centres, folder / CENTRES)
     model.vocabulary.write(folder)
-    (folder / "README.md").write_text(render_card(model.history), encoding="utf-8")
+    (folder / "README.md").write_text(render_card(model.history, model.head), encoding="utf-8")
     fields = {
         "marking": asdict(model.vocabulary.marking),
         "head": model.head,

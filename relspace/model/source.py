@@ -55,10 +55,9 @@ def base_encoder(source: str | Path) -> str:
     if not is_model_folder(source):
         raise UserError(f"{source} is itself a base encoder; name another encoder to compare it with")
     history = read_manifest(Path(source) / MANIFEST, FORMAT_VERSION, "model").get("history") or [{}]
-    if "/" not in (name := history[0].get("model", "")):
-        raise UserError(
-            f"{source} does not name its base encoder in full ({name!r}); give its folder or hub name"
-        )
+    name = history[0].get("model")
+    if not history[0].get("hub"):
+        raise UserError(f"{source} started from a folder named {name!r}; give its folder or hub name")
     return name
 
 

@@ -41,6 +41,7 @@ def test_a_label_is_its_own_name_where_there_is_no_other(tmp_path):
         ("a.tsv", "P26\tspouse\nP26\twife\n", "line 2.*twice"),
         ("a.csv", "P26,spouse,married to, or was\n", "line 1.*at most one description"),
         ("a.tsv", "P26\tspouse\n\tchild\n", "line 2.*no label"),
+        ("a.tsv", "A title\nP26\tspouse\nP40\tchild\n", "line 1.*no name"),
         ("a.json", '{"P26": 3}', "as text"),
         ("a.json", '["spouse"]', "one JSON object"),
         ("a.json", '{"P26": ', "not valid JSON"),

@@ -100,6 +100,7 @@ def test_score_reproduces_the_official_reports(number, real_data, capsys):
         ("1\ta\n1\tb\n", "1\ta\n", "line 2: the id '1' occurs twice"),
         ("1\ta\n", "1\ta\n2\ta\n", "line 2: the id '2' is not in the gold"),
         ("1\ta\n2\n3\tb\n", "1\ta\n", "line 2: a line is an id"),
+        ("1\ta\n", "1\ta\t0.9\n", "column of numbers"),
         ("1\tCause\n", "1\tCause(e1,e2)\n", "no direction"),
     ],
 )
@@ -108,3 +109,10 @@ def test_score_refuses_files_that_do_not_match(gold, predicted, message, tmp_pat
     (tmp_path / "predicted").write_text(predicted)
     assert main(["score", f"--gold={tmp_path / 'gold'}", f"--predicted={tmp_path / 'predicted'}"]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_score_finds_the_label_column_by_its_header(tmp_path, capsys):
+    (tmp_path / "gold.csv").write_text("Key\r\nID;Text;Label\r\n1;x;a\r\n2;y;b\r\n")
+    (tmp_path / "predicted").write_text("2\tb\n1\tb\n")
+    assert main(["score", f"--gold={tmp_path / 'gold.csv'}", f"--predicted={tmp_path / 'predicted'}"]) == 0
+    assert "accuracy: 50.00" in capsys.readouterr().out
