@@ -89,9 +89,10 @@ def show(report: dict[str, Any], out: Path) -> None:
 def run(arguments: Arguments) -> None:
     check(arguments)
     from relspace.pretrain.align import align
-    from relspace.runtime.ray_session import require_ray
+    from relspace.runtime.ray_session import check_cluster, require_pretraining_extra
 
-    require_ray()
+    require_pretraining_extra("ray")
+    check_cluster(arguments.ray_address)
     report = align(
         arguments.text,
         arguments.facts,
