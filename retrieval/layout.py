@@ -1,6 +1,7 @@
 """The index folder. Replacing its manifest is the one step that publishes a new version."""
 
 import hashlib
+import json
 import re
 import secrets
 import shutil
@@ -9,7 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import orjson
 import xxhash
 from filelock import FileLock, Timeout
 
@@ -54,7 +54,7 @@ def check_writable(folder: Path) -> None:
 
 
 def digest(value: object) -> str:
-    return xxhash.xxh3_64_hexdigest(orjson.dumps(value, default=str))
+    return xxhash.xxh3_64_hexdigest(json.dumps(value).encode())
 
 
 def read_index_manifest(folder: Path) -> Manifest:

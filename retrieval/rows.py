@@ -46,8 +46,9 @@ class Extent:
         return words.sum(1, dtype=np.uint32) + numbers.astype(np.uint32) * ODD + salt
 
 
-def word_sum(entries: np.ndarray) -> int:
-    return int(entries.view("<u4").sum(dtype=np.uint64))
+def summed(total: int, entries: np.ndarray) -> int:
+    """A running checksum of which key belongs to which row."""
+    return (total + int(entries["key"] @ (2 * entries["row"].astype(np.uint64) + 1))) % 2**64
 
 
 def as_floats(rows: np.ndarray) -> np.ndarray:
@@ -126,7 +127,7 @@ class Rows:
             block = os.pread(self._files[KEYS].fileno(), size, first * KEY.itemsize)
             if len(block) < size or (entries := np.frombuffer(block, KEY))["row"].max() >= len(self):
                 raise DamagedFile(self._folder / KEYS)
-            total += word_sum(entries)
+            total = summed(total, entries)
             yield entries
         if total != self.extent.key_sum:
             raise DamagedFile(self._folder / KEYS)
@@ -177,7 +178,7 @@ class RowWriter:
         entries["key"], entries["row"] = keys, numbers
         self._write(KEYS, self.extent.key_count * KEY.itemsize, entries.tobytes())
         self.extent.key_count += len(entries)
-        self.extent.key_sum += word_sum(entries)
+        self.extent.key_sum = summed(self.extent.key_sum, entries)
 
     def finish(self) -> None:
         """Cut off what a killed writer left beyond the end."""

@@ -119,6 +119,9 @@ def hub_tagger(name: str, device: str | None) -> Finder:
         )
     except (OSError, ValueError) as error:
         raise UserError(f"cannot load {name} as an NER model: {str(error).strip().splitlines()[0]}") from None
+    # Some tokenizers state no limit, and RoBERTa keeps two positions for itself.
+    positions = getattr(config, "max_position_embeddings", 512) - 2
+    tagger.tokenizer.model_max_length = min(tagger.tokenizer.model_max_length, positions)
     return _by_sentence(
         lambda sentences: (
             [(int(span["start"]), int(span["end"]), span["entity_group"]) for span in spans]

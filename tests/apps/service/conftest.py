@@ -1,0 +1,71 @@
+import json
+import shutil
+import threading
+import urllib.error
+import urllib.request
+from contextlib import ExitStack
+
+import pytest
+import uvicorn
+
+from relspace.apps.commands.serve import bound_socket
+from relspace.apps.service.app import create_app
+from relspace.apps.service.engine import Engine
+from relspace.data.marked_text import parse_marked
+from relspace.data.reading import read_instances
+from tests.searching import EXAMPLES, build, train_classifier
+
+
+@pytest.fixture(scope="session")
+def sample_index(tiny_bert, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    markup = parse_marked(
+        "<img src=x onerror='window.broken=1'> <e1><b>Eve</b></e1> &amp; <e2></script>Mal</e2>"
+    )
+    markup.labels, markup.id = ("<i>label</i>",), "<u>id</u>"
+    wide = parse_marked("👩‍🔬😀 北京的𠮷 <e1>Ada</e1>\r\nmarried 🎉<e2>威廉</e2>。")
+    rows = [*read_instances(EXAMPLES / "train.jsonl"), markup, wide]
+    build(folder / "index", train_classifier(tiny_bert, folder), rows)
+    return folder / "index"
+
+
+class Service:
+    """The app, on a loopback port and a thread of its own."""
+
+    def __init__(self, folder, token, stack):
+        self.folder, self.engine = folder, Engine(folder)
+        listener = stack.enter_context(bound_socket("127.0.0.1", 0, token))
+        self.port = listener.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        settings = uvicorn.Config(create_app(self.engine, token), log_config=None, ws="none")
+        server = uvicorn.Server(settings)
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(setattr, server, "should_exit", True)
+
+    def call(self, path, body=None, **headers):
+        """The status and the JSON answer."""
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        request = urllib.request.Request(
+            self.url + path, data, {"Content-Type": "application/json", **headers}
+        )
+        try:
+            response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=120)
+        except urllib.error.HTTPError as refusal:
+            response = refusal
+        with response:
+            return response.status, json.load(response)
+
+
+@pytest.fixture(scope="session")
+def service(sample_index):
+    with ExitStack() as stack:
+        yield Service(sample_index, None, stack)
+
+
+@pytest.fixture
+def start_service(sample_index, tmp_path):
+    """Serves a copy of the index, which the test may change."""
+    with ExitStack() as stack:
+        yield lambda token=None: Service(shutil.copytree(sample_index, tmp_path / "index"), token, stack)

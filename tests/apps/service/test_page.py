@@ -1,0 +1,137 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import relspace
+from tests.searching import missing
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        missing("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=[*QUIET, "--disable-sync"])
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on a script error, or on a request to another host."""
+    page, problems = browser.new_page(), []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("request", lambda r: r.url.startswith(("http://127.0.0.1:", "data:")) or problems.append(r.url))
+    yield page
+    page.close()
+    assert not problems
+
+
+def expect_hits(page, service, query, k=20, **options):
+    hits = relspace.open_index(service.folder).search(query, k, **options)
+    expect(page.locator("#hits p")).to_have_text([hit["text"] for hit in hits])
+    expect(page.locator("#hits mark.head")).to_have_text([hit["h"]["name"] for hit in hits])
+    expect(page.locator("#hits mark.tail")).to_have_text([hit["t"]["name"] for hit in hits])
+    expect(page.locator("#hits .score")).to_have_count(len(hits))
+    expect(page.locator("#map circle")).to_have_count(len(hits))
+    return hits
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def test_keyboard_marks_count_code_points_and_the_link_restores_them(page, service):
+    page.goto(service.url)
+    page.fill("#text", "😀𠮷北京 Ada married 🎉威廉")
+    press(page, "End", *["Shift+ArrowLeft"] * 2, "Alt+2", "Home", *["ArrowRight"] * 4)
+    with page.expect_request("**/search") as sent:
+        press(page, *["Shift+ArrowRight"] * 5, "Alt+1")
+    (query,) = sent.value.post_data_json["query"]
+    assert (query["h"]["pos"], query["t"]["pos"]) == ([5, 8], [18, 20])
+    expect_hits(page, service, query)
+
+    page.fill("[name=k]", "5")
+    page.fill("[name=label]", "born in")
+    page.check("[name=hide_names]")
+    expect_hits(page, service, query, 5, label="born in", hide_names=True)
+    link = page.url
+    page.goto("about:blank")
+    page.goto(link)
+    expect(page.locator("#backdrop mark")).to_have_text(["Ada", "威廉"])
+    expect_hits(page, service, query, 5, label="born in", hide_names=True)
+
+
+def test_mouse_marks_follow_edits_and_show_votes_and_the_classifier(page, service):
+    page.goto(service.url)
+    page.fill("#text", "Ada married William")
+    page.dblclick("#text", position={"x": 25, "y": 25})
+    page.click("#mark-h")
+    page.click("#search")
+    expect(page.locator("#status")).to_contain_text("Mark both")
+    page.dblclick("#text", position={"x": 165, "y": 25})
+    page.click("#mark-t")
+    query = "<e1>Ada</e1> married <e2>William</e2>"
+    expect_hits(page, service, query)
+    votes = relspace.open_index(service.folder).votes(query, 20)
+    expect(page.locator("#votes b")).to_have_text([str(vote["votes"]) for vote in votes[:7]])
+    (prediction,) = service.engine.version.classifier.predict([query])
+    expect(page.locator("#prediction b")).to_have_text(prediction.relation)
+
+    press(page, "Home")
+    page.keyboard.insert_text("A 🎉 ")
+    expect(page.locator("#backdrop mark")).to_have_text(["Ada", "William"])
+    page.click("#swap")
+    expect_hits(page, service, "A 🎉 <e2>Ada</e2> married <e1>William</e1>")
+    page.focus("#text")
+    press(page, "End", "Backspace")
+    expect(page.locator("#backdrop mark")).to_have_text(["Ada"])
+
+
+def test_examples_words_more_like_this_and_back(page, service):
+    page.goto(service.url)
+    page.locator("#examples button").first.click()
+    expect_hits(page, service, service.engine.version.info["examples"][0])
+    page.go_back()
+    page.locator("#phrases button", has_text="born in").click()
+    hits = expect_hits(page, service, "born in")
+    page.get_by_text("More like this").nth(3).click()
+    more = expect_hits(page, service, hits[3])
+    page.get_by_text("Add to query").nth(9).click()
+    page.reload()
+    expect_hits(page, service, [hits[3], more[9]])
+    page.locator("#votes button").first.click()
+    expect_hits(page, service, [hits[3], more[9]], label=page.input_value("[name=label]"))
+
+
+def test_indexed_markup_stays_text_and_wide_characters_keep_their_marks(page, service):
+    page.goto(f"{service.url}/#q=a&entity=%3Cb%3EEve%3C/b%3E")
+    expect_hits(page, service, "a", entity="<b>Eve</b>")
+    page.get_by_text("Add to query").click()
+    page.get_by_text("More like this").click()
+    expect(page.locator("#backdrop mark")).to_have_text(["<b>Eve</b>", "</script>Mal"])
+    expect(page.locator("#hits .row span")).to_have_text(["<i>label</i>", "<u>id</u>"])
+    assert page.locator("main :is(img, i, u, script)").count() == 0
+
+    page.fill("[name=entity]", "威廉")
+    page.fill("#text", "<e1>Zoë</e1> wed <e2>😀 Bo</e2>!")
+    press(page, "Enter")
+    expect_hits(page, service, "<e1>Zoë</e1> wed <e2>😀 Bo</e2>!", entity="威廉")
+    page.get_by_text("More like this").click()
+    expect(page.locator("#backdrop mark")).to_have_text(["Ada", "威廉"])
+
+
+def test_the_page_asks_for_the_token(page, start_service):
+    service = start_service("a-token-for-this-test")
+    page.goto(f"{service.url}/#q=born+in")
+    page.fill("#token", "a-token-for-this-test")
+    press(page, "Enter")
+    expect_hits(page, service, "born in")
+
+
+def test_the_api_docs_need_no_outside_assets(page, service):
+    page.goto(f"{service.url}/docs")
+    expect(page.get_by_text("/search-many").first).to_be_visible()

@@ -1,0 +1,34 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import relspace
+from relspace.data.json_lines import write_instances
+from relspace.retrieval import encoding
+from relspace.retrieval.encoding import Hardware
+
+
+def test_ray_workers_keep_the_rows_in_order(encoder, rows, tmp_path):
+    pytest.importorskip("ray")
+    write_instances(tmp_path / "rows.jsonl", rows + rows[:1500])
+    words = ["index", "--model", encoder, "--data", tmp_path / "rows.jsonl", "--out", tmp_path / "index"]
+    subprocess.run([sys.executable, "-m", "relspace", *words, "--workers", "2"], check=True, timeout=600)
+    index = relspace.open_index(tmp_path / "index")
+    assert len(index) == 5500
+    assert [hits[0]["text"] for hits in index.search_many(rows[::40], 1)] == [row.text for row in rows[::40]]
+
+
+@pytest.mark.parametrize(("device", "batches", "on_ray"), [(None, 40, 8), (None, 32, 0), ("cuda:1", 40, 0)])
+def test_several_gpus_get_ray_workers_once_the_input_proves_large(monkeypatch, device, batches, on_ray):
+    pytest.importorskip("ray")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(encoding.Encoding, "__init__", lambda *_: None)
+    monkeypatch.setattr(encoding.Encoding, "encode", lambda *_: "here")
+    monkeypatch.setattr(encoding, "_encode_on_ray", lambda _, rest, __: ("ray" for _ in rest))
+    places = list(encoding.encode_batches(None, [[]] * batches, Hardware(device)))
+    assert places == ["here"] * (batches - on_ray) + ["ray"] * on_ray
+    assert encoding._local_gpus(Hardware(device)) == (["6"] if device else ["4", "6"])
