@@ -9,6 +9,7 @@ import multiprocessing
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from itertools import cycle
 from pathlib import Path
 from typing import Literal
 
@@ -42,7 +43,7 @@ def seconds(work: Callable[[], object], budget: float = 2.0) -> float:
 
 
 def rates(search: Callable[[np.ndarray], object], queries: np.ndarray) -> dict[str, float]:
-    singles = iter(np.resize(np.arange(len(queries)), 10**6))
+    singles = cycle(range(len(queries)))
     return {
         "batch": round(len(queries) / seconds(lambda: search(queries)), 1),
         "single": round(1 / seconds(lambda: search(queries[next(singles)][None])), 1),

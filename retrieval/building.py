@@ -17,6 +17,7 @@ from relspace.data.json_lines import to_record
 from relspace.errors import JobError, UserError
 from relspace.model.devices import choose_device
 from relspace.model.folder import StoredModel, load_model, save_model
+from relspace.model.relation_model import RelationModel
 from relspace.retrieval import layout
 from relspace.retrieval.compressed import Compressed
 from relspace.retrieval.encoding import BATCH_ROWS, Hardware, encode_batches
@@ -59,6 +60,8 @@ class IndexWriter:
 
     def build(self, model: StoredModel, instances: Iterable[Instance], source: str | None = None) -> None:
         """A new index, in the place of any that is there. `source` identifies the input."""
+        if model.config["model_type"].startswith("relspace"):
+            raise UserError("an index needs a transformer encoder, and this model is a baseline without one")
         encoder = fingerprint(model)
         draft_path = self.folder / layout.DRAFT
         draft = read_manifest(draft_path, layout.FORMAT_VERSION, "index") if draft_path.exists() else {}
@@ -67,7 +70,7 @@ class IndexWriter:
         if draft.get("encoder") != encoder or draft["rows"] in published:
             draft = {"encoder": encoder, "rows": layout.new_part("rows")}
             write_manifest(draft_path, layout.FORMAT_VERSION, draft)
-        extent = Extent(draft["rows"], 2 * model.config.get("hidden_size", model.config.get("dim")))
+        extent = Extent(draft["rows"], RelationModel(model, "cpu", "fp32").dimension)
         self._append(extent, model, instances)
         if not extent.count:
             raise UserError("the input holds no sentence with two entities, so there is nothing to index")

@@ -20,7 +20,7 @@ TRAINING_ROWS_PER_LIST = 40
 CODEBOOK_ROWS = 20_000
 KMEANS_ROUNDS = 8
 # The re-ranking code spans this many standard deviations each way; the extremes would waste its levels.
-CODE_RANGE = 3.6
+CODE_RANGE = 2.6
 
 
 @dataclass(frozen=True)

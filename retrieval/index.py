@@ -61,15 +61,13 @@ class Index:
         self.neighbours = Neighbours(self.folder, self.manifest, choose_device(self._device))
         self.model_folder = self.folder / self.manifest["model"]["name"]
         self.model: RelationModel
-        self._centres: dict[str, np.ndarray]
         self.has_head: bool
         if previous and previous.manifest["model"] == self.manifest["model"]:
-            self.model, self._centres, self.has_head = previous.model, previous._centres, previous.has_head
+            self.model, self.has_head = previous.model, previous.has_head
         else:
             stored = load_model(layout.checked_part(self.folder, self.manifest["model"]))
             self.model, self.has_head = RelationModel(stored, self._device), stored.head is not None
-            self._centres = {kind: centre.float().numpy() for kind, centre in stored.centres.items()}
-        self._encode = QueryEncoder(self.model, self._centres, self.neighbours.rows)
+        self._encode = QueryEncoder(self.model, self.neighbours.rows)
         self._passing = lru_cache(CACHED_FILTERS)(self.neighbours.rows.passing)
 
     def __len__(self) -> int:

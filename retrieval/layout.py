@@ -67,7 +67,7 @@ def read_index_manifest(folder: Path) -> Manifest:
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
 
 
 def describe_part(folder: Path, name: str) -> dict[str, Any]:

@@ -55,7 +55,7 @@ def choose_plan(rows: int, dimension: int, budget: int) -> Plan | None:
     if rows >= FEWEST_COMPRESSED_ROWS:
         lists = round(2.5 * math.sqrt(rows))
         reduced = min(dimension, max(128, min(dimension // 4, 512))) // 8 * 8
-        plans = [Plan(lists, reduced, bits) for bits in (6, 4, 0)] + [Plan(lists, reduced // 2, 0)]
+        plans = [Plan(lists, reduced, bits) for bits in (4, 0)] + [Plan(lists, reduced // 2, 0)]
         for plan in plans:
             if (least := plan.memory(rows, dimension)) <= budget:
                 return plan

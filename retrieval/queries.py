@@ -9,6 +9,7 @@ import numpy as np
 from relspace.data.descriptions import describe
 from relspace.data.instance import Instance
 from relspace.data.marked_text import TAG
+from relspace.data.spans import compose_accents
 from relspace.errors import UserError
 from relspace.model.episodes import unit
 from relspace.model.relation_model import RelationModel, Sentence, as_instances
@@ -19,7 +20,7 @@ Examples = Sentence | Sequence[Sentence]
 """A marked sentence, a relation in plain words, or several of either, which are averaged."""
 
 CENTRE_ROWS = 2048
-# Their mean stands in for that of all descriptions, with a model that stores none.
+# Their mean stands for what all phrases share.
 ORDINARY_RELATIONS = """born in, died in, located in, part of, member of, works for, owned by, founded by,
     married to, child of, citizen of, capital of, written by, directed by, made of, produced by, named after,
     followed by, caused by, used for, kind of, contains, studied at, plays, speaks, leads, won, published in,
@@ -41,7 +42,7 @@ class Query:
         sentences, phrases = [], []
         for example in [examples] if isinstance(examples, str | dict | Instance) else examples:
             if not isinstance(example, str) or TAG.search(example):
-                sentences += as_instances([example])
+                sentences += map(compose_accents, as_instances([example]))
             elif example.strip():
                 phrases.append(describe(" ".join(example.split())))
         if not sentences + phrases:
@@ -59,8 +60,8 @@ def check_unicode(text: str) -> None:
 
 
 class QueryEncoder:
-    def __init__(self, model: RelationModel, centres: dict[str, np.ndarray], rows: Rows) -> None:
-        self._model, self._centres, self._rows = model, centres, rows
+    def __init__(self, model: RelationModel, rows: Rows) -> None:
+        self._model, self._rows = model, rows
 
     def __call__(self, queries: Sequence[Query]) -> np.ndarray:
         sums = np.zeros((len(queries), self._model.dimension), np.float32)
@@ -79,11 +80,10 @@ class QueryEncoder:
 
     @cached_property
     def _shift(self) -> np.ndarray:
-        """From the mean description to the mean sentence: the two kinds lie apart, but vary alike."""
-        if (descriptions := self._centres.get("descriptions")) is None:
-            phrases = [describe(words.strip()) for words in ORDINARY_RELATIONS.split(",")]
-            descriptions = self._unit_vectors(phrases, True).mean(0)
-        if (sentences := self._centres.get("sentences")) is None:
-            sample = as_floats(self._rows.read(self._rows.sample(CENTRE_ROWS)))
-            sentences = sample.sum(0) / max(1, len(sample))
-        return sentences - descriptions
+        """From the mean phrase to the mean row: the two kinds lie apart, but vary alike.
+
+        On development data these two means did better than those of pre-training, and every model has them.
+        """
+        phrases = [describe(words.strip()) for words in ORDINARY_RELATIONS.split(",")]
+        sample = as_floats(self._rows.read(self._rows.sample(CENTRE_ROWS)))
+        return sample.sum(0) / max(1, len(sample)) - self._unit_vectors(phrases, True).mean(0)

@@ -139,7 +139,7 @@ class Rows:
         for entries in self.key_blocks():
             for mask, group in zip(masks, groups, strict=True):
                 mask[entries["row"][np.isin(entries["key"], group)]] = True
-        return masks.all(0)
+        return np.logical_and.reduce(masks)
 
 
 class RowWriter:

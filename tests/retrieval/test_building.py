@@ -151,7 +151,7 @@ def test_another_encoder_of_the_same_width_cannot_add(either_index, encoder, tin
 def test_the_plan_follows_size_and_budget(monkeypatch):
     monkeypatch.undo()
     assert plan.choose_plan(20_000, 1536, 2**30) is None
-    assert plan.choose_plan(20_000, 1536, 2**26).refine_bits == 6
+    assert plan.choose_plan(20_000, 1536, 2**26).refine_bits == 4
     for dimension in (256, 1536):
         assert plan.choose_plan(10**6, dimension, 2**40).memory(10**6, dimension) < 10**6 * dimension
     assert plan.choose_plan(10**6, 1536, plan.parse_size("200 MB")).refine_bits == 0

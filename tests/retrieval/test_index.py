@@ -9,6 +9,7 @@ from relspace.model.episodes import neighbour_precision, unit
 from relspace.retrieval import neighbours
 from relspace.retrieval.compressed import Effort
 from relspace.retrieval.evaluation import evaluate
+from relspace.retrieval.queries import ORDINARY_RELATIONS
 from relspace.retrieval.rows import Rows
 from tests.searching import build, sentences
 
@@ -45,7 +46,7 @@ def test_hits_are_the_nearest_records_with_their_cosines(either_index, model, ro
         assert hits == [to_record(rows[number]) for number in numbers(hits)]
 
 
-@pytest.mark.parametrize(("budget", "kind"), [(400_000, "Refine(SQ4)"), (280_000, "PQ32x4fs")])
+@pytest.mark.parametrize(("budget", "kind"), [(280_000, "PQ32x4fs"), (150_000, "PQ16x4fs")])
 def test_a_tight_budget_is_kept_and_recall_too(encoder, model, rows, vectors, tmp_path, budget, kind):
     build(tmp_path, encoder, rows, budget)
     index = relspace.open_index(tmp_path)
@@ -113,10 +114,9 @@ def test_hidden_names_do_not_count(exact_index):
 def test_words_are_a_description_moved_among_the_sentences(exact_index, model, vectors):
     index = relspace.open_index(exact_index)
     assert index.search("founded  by") == index.search("founded by") != index.search("born in")
-    centres = {"descriptions": vectors[7], "sentences": vectors[8]}
-    index = relspace.open_index(exact_index)
-    index._centres.update(centres)
-    moved = unit(model.encode([describe("born in")], hide_names=True))[0] - vectors[7] + vectors[8]
+    phrases = [describe(words.strip()) for words in ["born in", *ORDINARY_RELATIONS.split(",")]]
+    described = unit(model.encode(phrases, hide_names=True))
+    moved = described[0] - described[1:].mean(0) + vectors[:300].mean(0)
     assert numbers(index.search("born in", 1)) == [(vectors[:300] @ moved).argmax()]
 
 

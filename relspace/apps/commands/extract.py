@@ -12,6 +12,11 @@ from relspace.errors import UserError
 from relspace.model.source import check_model
 from relspace.runtime.atomic import atomic_file
 
+FORCED_CHOICE = (
+    "note: this model has no label for no relation, so it gives unrelated entities a relation too; "
+    "fine-tune it with such pairs labelled NA"
+)
+
 
 @dataclass
 class Arguments:
@@ -56,6 +61,8 @@ def run(arguments: Arguments) -> None:
     from relspace.finetune.classifier import Classifier
 
     model = Classifier.load(arguments.model, arguments.device)
+    if model.no_relation is None:
+        print(FORCED_CHOICE, file=sys.stderr)
     candidates = Candidates(arguments.text, arguments.entities, arguments.device)
     triples = extract(model, candidates, arguments.min_score)
     if out := arguments.out:

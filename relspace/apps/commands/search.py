@@ -92,7 +92,8 @@ def show(console: "Console", hits: Hits, votes_only: bool) -> None:
             sentence.stylize("bold blue", *hit["h"]["pos"])
             sentence.stylize("bold dark_orange", *hit["t"]["pos"])
         else:
-            sentence = Text(to_marked(Instance(sentence.plain, *(Entity(*hit[end]["pos"]) for end in "ht"))))
+            head, tail = (Entity(*hit[end]["pos"]) for end in "ht")
+            sentence = Text(to_marked(Instance(sentence.plain, head, tail)))
         labels = "".join(f"  [{printable(label)}]" for label in labels_of(hit))
         console.print(Text.assemble(f"{hit['score']:.3f}  ", sentence, (labels, "dim")))
     if votes := count_votes(hits):

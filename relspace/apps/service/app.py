@@ -57,13 +57,20 @@ def parse_queries(examples: list[Any], settings: schemas.SearchSettings) -> list
     if len(examples) * settings.k > schemas.MOST_HITS:
         raise UserError(f"a request may ask for {schemas.MOST_HITS:,} hits in all; send it in parts")
     wanted = Filter.of(label=settings.label, entity=settings.entity, type=settings.type)
-    return [Query.of(each, settings.k, wanted, settings.hide_names) for each in examples]
+    queries = [Query.of(each, settings.k, wanted, settings.hide_names) for each in examples]
+    check_texts([instance for query in queries for instance in query.sentences + query.phrases])
+    return queries
+
+
+def check_texts(instances: list[Instance]) -> None:
+    for instance in instances:
+        check_unicode(instance.text)
+        if len(instance.text) > schemas.MOST_CHARACTERS:
+            raise UserError(f"a sentence may have {schemas.MOST_CHARACTERS:,} characters; shorten it")
 
 
 def parse_sentences(sentences: list[Any]) -> list[Instance]:
-    instances = as_instances(sentences)
-    for instance in instances:
-        check_unicode(instance.text)
+    check_texts(instances := as_instances(sentences))
     return instances
 
 

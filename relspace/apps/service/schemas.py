@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 MOST_BODY_BYTES = 2**20
 MOST_SENTENCES = 256
+MOST_CHARACTERS = 10_000
 MOST_K = 1_000
 MOST_HITS = 10_000
 MOST_MAPPED = 200

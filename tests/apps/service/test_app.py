@@ -80,6 +80,7 @@ def test_the_map_places_the_query_and_each_hit(service, options):
         ("/search", {"query": "<e1>a</e1>"}, "lacks <e2>"),
         ("/search", {"query": {**RECORD, "t": {"pos": [14, 99]}}}, "outside"),
         ("/search", {"query": {**RECORD, "text": "\ud83d Ada married William."}}, "Unicode"),
+        ("/search", {"query": "a" * 10_001}, "10,000 characters"),
         ("/search", b"{", "JSON"),
         ("/search-many", {"queries": [["a"] * 200] * 2}, "256 sentences"),
         ("/search-many", {"queries": ["a"] * 11, "k": 1000}, "10,000 hits"),
