@@ -1,7 +1,7 @@
 """Turns cosines to prototypes into probabilities, "none of these" among them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -51,6 +51,18 @@ def simulated_cosines(
         cosines.append(drawn[:, -1] @ blend(sums, descriptions[order[:ways]] * described[like, None]).T)
         targets.append(np.eye(relations, ways, dtype=bool))
     return np.concatenate(cosines), np.concatenate(targets)
+
+
+def with_shared_part(simulated: Evidence, cosines: np.ndarray, targets: np.ndarray) -> Evidence:
+    """Sentences of one field resemble each other whatever their relation, which lifts all their cosines.
+
+    Gives `simulated` the lift that the user's examples show towards the labels that are not theirs.
+    """
+    if targets.all() or simulated.targets.all():
+        return simulated
+    usual = simulated.cosines[~simulated.targets].mean()
+    shared = np.clip((cosines[~targets].mean() - usual) / max(1 - usual, 1e-6), 0, 0.99)
+    return replace(simulated, cosines=shared + (1 - shared) * simulated.cosines)
 
 
 def _as_none(part: Evidence) -> Evidence:

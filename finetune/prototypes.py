@@ -8,7 +8,13 @@ import torch
 
 from relspace.data.instance import Instance
 from relspace.errors import UserError
-from relspace.finetune.calibration import Evidence, fit_open_set, left_out_cosines, simulated_cosines
+from relspace.finetune.calibration import (
+    Evidence,
+    fit_open_set,
+    left_out_cosines,
+    simulated_cosines,
+    with_shared_part,
+)
 from relspace.finetune.decision import Decision
 from relspace.finetune.heads import ClassMeansHead
 from relspace.finetune.network import Network
@@ -79,7 +85,11 @@ def fit_prototypes(
         Evidence(dev_cosines, relations.targets([each.labels for each in dev])),
     ]
     simulated = simulated_cosines(space, targets.sum(0), np.count_nonzero(described, axis=1) > 0)
-    scale, bar = fit_open_set([*own, Evidence(*simulated, REFERENCE_WEIGHT)], none_share)
+    related = targets.max(1)
+    reference = with_shared_part(
+        Evidence(*simulated, REFERENCE_WEIGHT), vectors[related] @ prototypes.T, targets[related]
+    )
+    scale, bar = fit_open_set([*own, reference], none_share)
 
     labels, no_relation = relations.labels, decision.no_relation or NO_RELATION
     if none_share:

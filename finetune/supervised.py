@@ -29,6 +29,8 @@ from relspace.model.styling import check_typed, restyle
 
 HELD_OUT_ONE_IN = 10
 ROWS_FOR_A_MEAN = 128
+# The threshold with the best F1 is half of that F1, so it lies well below one half.
+UNTUNED_THRESHOLD = 0.3
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,9 @@ def _first_decision(job: Job, rows: Sequence[Instance]) -> Decision:
     if prototypes:
         return Decision(labels, no_relation)
     loss = choose_loss(job.recipe, rows)
-    decision = Decision(labels, no_relation, loss, 0.5 if loss != "cross-entropy" and no_relation else 0.0)
+    decision = Decision(
+        labels, no_relation, loss, UNTUNED_THRESHOLD if loss != "cross-entropy" and no_relation else 0.0
+    )
     if len(labels) < 2:
         raise UserError(
             f"every training row has the label {labels[0]!r}; add others, or use --recipe prototypes"

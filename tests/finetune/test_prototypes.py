@@ -9,7 +9,7 @@ import torch
 import relspace
 from relspace.data.json_lines import write_instances
 from relspace.data.marked_text import parse_marked
-from relspace.finetune.calibration import Evidence, fit_open_set, left_out_cosines
+from relspace.finetune.calibration import Evidence, fit_open_set, left_out_cosines, with_shared_part
 from relspace.finetune.reference import blend, reference_relations
 from relspace.model.episodes import unit
 from relspace.model.folder import load_model, save_model
@@ -67,6 +67,12 @@ def test_an_example_has_no_part_in_its_own_prototype():
     assert cosines[0] == pytest.approx(
         [vectors[0] @ blend(vectors[1] + vectors[2], 0), vectors[0] @ vectors[3]]
     )
+
+
+def test_the_reference_takes_on_the_likeness_of_the_user_s_field():
+    targets = np.eye(2, dtype=bool)
+    lifted = with_shared_part(Evidence(0.5 * targets, targets), np.where(targets, 1, 0.6), targets)
+    np.testing.assert_allclose(lifted.cosines, [[0.8, 0.6], [0.6, 0.8]])
 
 
 def test_calibration_recovers_the_rule_that_made_the_labels():
