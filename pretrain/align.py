@@ -2,10 +2,9 @@
 
 import gzip
 import logging
-import signal
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
@@ -86,9 +85,6 @@ def _ray_data_settings() -> Iterator[None]:
     context.enable_progress_bars = False
     context.print_on_execution_start = False
     context.execution_options.preserve_order = True
-    # Setting Python's handler again displaces Ray's, which prints a native stack first. Main thread only.
-    with suppress(ValueError):
-        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
     logger = logging.getLogger("ray.data")
     level = logger.level
     logger.setLevel(logging.CRITICAL)

@@ -71,6 +71,7 @@ class Engine:
         config = _config(execution, ranks, chunks)
         self._engine = deepspeed.initialize(model=model, optimizer=self._adam, config=config)[0]
         self._scatter(weights)  # DeepSpeed makes its fp32 copy after rounding to bf16
+        self._create_moments()
         if not execution.eager:
             encoder.accelerate(graphs=execution.zero_stage < 3, steps=training.steps * chunks)
 
@@ -101,12 +102,23 @@ class Engine:
         return self._encoder.to_stock(whole) if self._ranks.is_main else {}
 
     def restore_moments(self, moments: dict[str, Tensors], steps_done: int) -> None:
-        """Call it after a backward pass, which is discarded: Adam has no state until it has stepped."""
-        self.step(rate=0.0)
         for moment in MOMENTS:
             self._scatter(self._encoder.from_stock(moments[moment]), moment)
         for state in self._adam.state.values():
             state["step"].fill_(steps_done)
+
+    def _create_moments(self) -> None:
+        """Adam would wait for its first step, and DeepSpeed would then link only the first group's state."""
+        zero = self._engine.optimizer
+        if self._stage == 3:
+            partitions = zero.fp32_partitioned_groups_flat
+        else:
+            partitions = [group["params"][0] for group in self._adam.param_groups]
+        for partition in partitions:
+            moments = {moment: torch.zeros_like(partition) for moment in MOMENTS}
+            self._adam.state[partition] = {"step": partition.new_zeros(()), **moments}
+        if self._stage < 3:
+            zero._lazy_init_hp_params_optimizer_state()
 
     def _scatter(self, whole: Tensors, moment: str | None = None) -> None:
         for name, parameter in self._encoder.named_parameters():

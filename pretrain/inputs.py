@@ -46,7 +46,7 @@ def _corpus(job: Job, selection: Selection, sources: dict[str, Any], terminal: T
         corpus = Corpus(folder)
         if corpus.folder in [each.folder for each in selection.corpora]:
             raise UserError(f"{folder} would be replaced by this run's own corpus; choose another --out")
-        # Without a checkpoint, --model and so the tokenizer may have changed.
+        # Until there is a checkpoint, --model and so the tokenizer may change.
         same_tokenizer = checkpoint_folders(job.out) or corpus.manifest["model"] == job.model
         if same_tokenizer and not differences(corpus.manifest["inputs"], sources):
             return corpus

@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 import tempfile
-import time
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -14,15 +13,13 @@ from relspace.errors import JobError, UserError
 from relspace.pretrain.inputs import Inputs, gather_inputs
 from relspace.pretrain.local_ranks import local_ranks
 from relspace.pretrain.placement import Placement
-from relspace.pretrain.run_folder import LOGS, MODEL, claimed, describe_run, record_or_match
+from relspace.pretrain.run_folder import LOGS, MODEL, claimed, describe_run, ray_logs, record_or_match
 from relspace.pretrain.selection import Selection
 from relspace.pretrain.settings import Job
 from relspace.pretrain.stopping import Launchers, Stopped
+from relspace.pretrain.stream import BatchStream
 from relspace.runtime.chatter import chatter_to
 from relspace.runtime.ray_session import check_cluster, require_pretraining_extra
-
-# Time for the launcher to end this rank after the first one has given the same message.
-SECONDS_FOR_FIRST_RANK = 10
 
 
 def run_job(job: Job) -> None:
@@ -50,12 +47,15 @@ def _lead(job: Job, place: Placement | None) -> None:
         record_or_match(job.out, describe_run(job, sources))
         terminal = stack.enter_context(chatter_to(job.out / LOGS / "rank-0.log"))
         inputs = None if (job.out / MODEL).exists() else gather_inputs(job, selection, sources, terminal)
+        stream = stack.enter_context(BatchStream())
+        if inputs:
+            stream.connect(job.execution.ray_address, ray_logs(job.out, 0))  # Ray starts while torch loads
         if place is None and inputs:
             place = _place_alone(job, Path(stack.enter_context(tempfile.TemporaryDirectory())))
             others = [(job, replace(place, rank=rank, local_rank=rank)) for rank in range(1, place.count)]
             stack.enter_context(local_ranks(_follow, others, terminal))
         if place:
-            _train(job, place, inputs, launchers, terminal)
+            _train(job, place, inputs, stream, launchers, terminal)
     print(f"{'finished' if inputs else 'this run is already finished'}: the model is in {job.out / MODEL}")
 
 
@@ -75,18 +75,20 @@ def _follow(job: Job, place: Placement) -> None:
     """Each node's first rank speaks for the node."""
     launchers = Launchers()
     try:
-        with chatter_to(Path(os.devnull)) as terminal:
-            _train(job, place, None, launchers, terminal)
-    except UserError:
-        time.sleep(SECONDS_FOR_FIRST_RANK)
-        raise
+        with chatter_to(Path(os.devnull)) as terminal, BatchStream() as stream:
+            _train(job, place, None, stream, launchers, terminal)
     except JobError:
         if place.local_rank == 0:
             raise
 
 
 def _train(
-    job: Job, place: Placement, inputs: Inputs | None, launchers: Launchers | None, terminal: TextIO
+    job: Job,
+    place: Placement,
+    inputs: Inputs | None,
+    stream: BatchStream,
+    launchers: Launchers | None,
+    terminal: TextIO,
 ) -> None:
     import torch.distributed as dist
 
@@ -97,7 +99,7 @@ def _train(
         ranks = Ranks.join(place)
         if inputs := ranks.gather(inputs)[0]:
             with chatter_to(job.out / LOGS / f"rank-{place.rank}.log"):
-                train(job, inputs, ranks, launchers, terminal)
+                train(job, inputs, ranks, stream, launchers, terminal)
     except RuntimeError as error:
         if not (isinstance(error, dist.DistError) or "gloo/transport" in str(error)):
             raise

@@ -11,6 +11,7 @@ from typing import Any, TextIO
 
 # A rank that waits in a GPU collective does not notice that its peer has died.
 SECONDS_TO_NOTICE = 20
+SECONDS_TO_END = 5
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def local_ranks(
     finally:
         over.set()
         for child in children:
-            child.join(2)
+            child.join(SECONDS_TO_END)
             child.kill()
             child.join()
 

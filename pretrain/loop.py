@@ -2,10 +2,8 @@
 
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from relspace.errors import JobError
-from relspace.pretrain.checkpoints import Checkpoint
 from relspace.pretrain.engine import Engine, learning_rate
 from relspace.pretrain.objective import Objective
 from relspace.pretrain.ranks import Ranks
@@ -14,9 +12,7 @@ from relspace.pretrain.sampling import Share
 from relspace.pretrain.settings import Job
 from relspace.pretrain.snapshots import Snapshots
 from relspace.pretrain.stopping import Stopped, StopRequest
-
-if TYPE_CHECKING:
-    from relspace.pretrain.stream import BatchStream
+from relspace.pretrain.stream import BatchStream
 
 SECONDS_BETWEEN_REPORTS = 0.5
 SECONDS_BETWEEN_CHECKPOINTS = 600
@@ -40,20 +36,17 @@ class Loop:
     job: Job
     ranks: Ranks
     engine: Engine
-    stream: "BatchStream"
+    stream: BatchStream
     stop: StopRequest
     reporter: Reporter
     snapshots: Snapshots
 
-    def run(self, resumed: Checkpoint | None) -> None:
+    def run(self, step: int) -> None:
+        """Trains on from `step` steps done."""
         training, execution = self.job.training, self.job.execution
         objective = Objective(self.engine, training, self.ranks)
-        step = resumed.step if resumed else 0
         self._reported = self._saved = time.monotonic()
         ballot = self._vote()
-        if resumed and ballot.share:
-            objective.accumulate(ballot.share, ballot.masked_tokens)
-            self.engine.restore_moments(resumed.moments(), step)
         while ballot.share:
             started, current, step = time.monotonic(), ballot, step + 1
             is_last = step == training.steps

@@ -2,11 +2,11 @@
 
 import copy
 import hashlib
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 from xxhash import xxh3_64_digest
@@ -66,9 +66,8 @@ def prepare(
         if labelled:
             check_relation_sizes(sizes_kept.tolist())
         left_out = selection.left_out + Counter({"over the cap": writer.labelled - int(sizes_kept.sum())})
-        writer.digest.update(sizes_kept.tobytes())
         manifest = {
-            "sha256": writer.digest.hexdigest(),
+            "sha256": hashlib.sha256(writer.digest() + sizes_kept.tobytes()).hexdigest(),
             "model": Path(model).resolve().name if Path(model).exists() else model,
             "tokenizer": tokenizer.fingerprint(),
             "inputs": selection.inputs(),
@@ -127,7 +126,7 @@ class _Writer:
     def __init__(self, folder: Path, progress: Progress) -> None:
         self._folder, self._progress = folder, progress
         self._tokens = self.rows = self.labelled = 0
-        self.digest = hashlib.sha256()
+        self._digests: dict[str, Any] = defaultdict(hashlib.sha256)
         for name in ARRAYS:
             array_path(folder, name).touch()
 
@@ -149,6 +148,9 @@ class _Writer:
             facts["relation"] = renumbered[facts["relation"]]
             self._add_facts(facts)
 
+    def digest(self) -> bytes:
+        return b"".join(self._digests[name].digest() for name in sorted(self._digests))
+
     def _add_tokens(self, tokens: np.ndarray) -> None:
         self._append("tokens", tokens)
         self._tokens += len(tokens)
@@ -161,4 +163,4 @@ class _Writer:
 
     def _append(self, name: str, values: np.ndarray) -> None:
         append(array_path(self._folder, name), values)
-        self.digest.update(np.ascontiguousarray(values).data)
+        self._digests[name].update(np.ascontiguousarray(values).data)

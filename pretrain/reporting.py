@@ -26,7 +26,7 @@ class Reporter:
         self._pending.append((step, own_losses, figures))
 
     def flush(self, **scores: float) -> None:
-        """All ranks call it at one step, and all stop if a loss was not finite. `scores` join the last row."""
+        """All ranks call it, and all stop if a loss was not finite. `scores` join the last row."""
         losses = torch.stack([losses for _, losses, _ in self._pending])
         dist.all_reduce(losses)
         self._pending[-1][2].update(scores)

@@ -24,6 +24,10 @@ def checkpoint_folders(run: Path) -> list[Path]:
     return sorted((run / CHECKPOINTS).glob("step-*"))
 
 
+def ray_logs(run: Path, rank: int) -> Path:
+    return run / LOGS / f"ray-{rank}"
+
+
 @contextmanager
 def claimed(run: Path) -> Iterator[None]:
     """Holds the folder against other jobs. A new folder that bad input leaves unused is removed."""
@@ -82,5 +86,6 @@ def record_or_match(run: Path, settings: dict[str, Any]) -> None:
         write_manifest(run / MANIFEST, FORMAT_VERSION, {"settings": settings})
     elif changed := differences(read_manifest(run / MANIFEST, FORMAT_VERSION, "run")["settings"], settings):
         raise UserError(
-            f"{run} holds a run with other settings: {'; '.join(changed)}. Repeat them, or choose another --out"
+            f"{run} holds a run with other settings: {'; '.join(changed)}. "
+            "Repeat them, or choose another --out"
         )

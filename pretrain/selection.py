@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -104,10 +104,9 @@ class Selection:
             yield part
 
     def _usable(self, labelled: bool) -> Iterator[tuple[Instance, str, str]]:
-        # The flags describe the training files; only the naming of labels has to agree with them.
-        naming = ReadOptions(label_names=self._read.label_names, no_relation=self._read.no_relation)
+        every_row = replace(self._read, skip_bad_rows=False)  # a skipped test row would leak
         exclusions = [
-            Exclusion(read_instances(paths, naming, report=ReadReport()), relations=relations)
+            Exclusion(read_instances(paths, every_row, report=ReadReport()), relations=relations)
             for paths, relations in ((self.options.exclude, False), (self.options.exclude_relations, True))
             if paths
         ]
@@ -122,3 +121,5 @@ class Selection:
                 self.left_out[f"excluded {reason}"] += 1
             else:
                 yield instance, head_name, tail_name
+        for exclusion in exclusions:
+            exclusion.check_relations_compared()

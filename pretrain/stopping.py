@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import suppress
 from types import FrameType
 from typing import Self
 
@@ -22,20 +23,21 @@ class Launchers:
     """A signal to `deepspeed` ends that process alone; its ranks must notice by themselves."""
 
     def __init__(self) -> None:
-        self._parent = psutil.Process(os.getppid())
-        self._is_inner = "deepspeed.launcher.launch" in self._parent.cmdline()
-        self._grandparent = self._parent.ppid()
+        self._parent = os.getppid()
+        self._inner: tuple[psutil.Process, int] | None = None
+        with suppress(psutil.Error):  # a container or Slurm may hide the parent
+            if "deepspeed.launcher.launch" in (parent := psutil.Process(self._parent)).cmdline():
+                self._inner = parent, parent.ppid()
 
     def are_gone(self) -> bool:
-        try:
-            lost_outer = self._is_inner and self._parent.ppid() != self._grandparent
-        except psutil.NoSuchProcess:
-            return True
-        return lost_outer or os.getppid() != self._parent.pid
+        with suppress(psutil.NoSuchProcess):
+            if self._inner and self._inner[0].ppid() != self._inner[1]:
+                return True
+        return os.getppid() != self._parent
 
 
 class StopRequest:
-    """Enter it after Ray has started, which installs a handler of its own. A second Ctrl-C stops at once."""
+    """Holds back the stop signals while it is entered. A second Ctrl-C stops at once."""
 
     def __init__(self, launchers: Launchers | None) -> None:
         self._launchers = launchers

@@ -1,71 +1,71 @@
-"""Ray samplers that work ahead of one rank, through a bounded queue. Import inside a Ray session."""
+"""A rank's batches, which Ray samplers draw ahead of it.
 
-import time
-from collections import deque
-from threading import Event, Thread
+Ray ends its driver on the spot when its raylet dies. So the driver is a process of its own, the feeder, and
+the rank outlives any failure of Ray with time to save.
+"""
+
+import multiprocessing
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
-import ray
+from relspace.errors import JobError
+from relspace.pretrain.feeder import feed
+from relspace.pretrain.sampling import Share
 
-from relspace.pretrain.sampling import Sampler, Share
-from relspace.runtime.ray_session import is_reachable
-
-BATCHES_AHEAD_PER_SAMPLER = 3
 POLL_SECONDS = 0.5
-STALL_SECONDS = 120
-HEAD_CHECKS_TO_FAIL = 3
+SECONDS_TO_SHUT_DOWN = 15
 
 
 class BatchStream:
-    """A killed sampler is restarted and its batches are drawn again, equal to the lost ones."""
-
-    def __init__(self, arguments: tuple[Any, ...], steps: range, samplers: int, address: str) -> None:
-        """`arguments` are those of `Sampler`."""
-        options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": -1, "scheduling_strategy": "SPREAD"}
-        actor = ray.remote(**options)(Sampler)
-        self._arguments = [ray.put(each) for each in arguments]  # held, or a restart would not find them
-        self._samplers = [actor.remote(*self._arguments) for _ in range(samplers)]
-        self._steps = iter(steps)
-        self._queue: deque[Any] = deque()
-        self._waited = 0.0
-        self._closed = Event()
+    def __init__(self) -> None:
+        self._context = multiprocessing.get_context("spawn")
+        self._feeder: Any = None
         self.failure: str | None = None
-        for _ in range(BATCHES_AHEAD_PER_SAMPLER * samplers):
-            self._request()
-        Thread(target=self._watch_head, args=(address,), daemon=True).start()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closed.set()
+        if self._feeder:
+            self._pipe.close()
+            self._feeder.join(SECONDS_TO_SHUT_DOWN)
+            self._feeder.kill()
+            self._feeder.join()
+
+    def connect(self, address: str | None, log_folder: Path | None = None) -> None:
+        """Begins to join the cluster at `address`, or to start a private one, unless it has begun."""
+        if not self._feeder:
+            self._pipe, far_end = self._context.Pipe()
+            self._feeder = self._context.Process(target=feed, args=(far_end, address, log_folder))
+            self._feeder.start()
+            far_end.close()
+
+    @cached_property
+    def address(self) -> str:
+        """Waits until the cluster is up."""
+        return self._receive()
+
+    def begin(self, arguments: tuple[Any, ...], steps: range, samplers: int) -> None:
+        """`arguments` are those of `Sampler`."""
+        if self.address:
+            with suppress(ConnectionError):  # `poll` will tell
+                self._pipe.send((arguments, steps, samplers))
 
     def poll(self) -> Share | None:
-        """The next batch, or None after a short wait, so that the caller can heed a stop."""
-        started = time.monotonic()
+        """The next share, or None after a short wait, so that the caller can heed a stop."""
         try:
-            share = ray.get(self._queue[0], timeout=POLL_SECONDS)
-        except ray.exceptions.GetTimeoutError:
-            self._waited += time.monotonic() - started
-            if self._waited > STALL_SECONDS:
-                self.failure = f"the Ray samplers gave no batch for {STALL_SECONDS} seconds"
+            return self._receive() if self._pipe.poll(POLL_SECONDS) else None
+        except JobError as error:
+            self.failure = str(error)
             return None
-        except ray.exceptions.RayError as error:
-            self.failure = "a Ray sampler failed: " + str(error).strip().splitlines()[-1]
-            return None
-        self._waited = 0.0
-        self._queue.popleft()
-        self._request()
-        return share
 
-    def _request(self) -> None:
-        if (step := next(self._steps, None)) is not None:
-            self._queue.append(self._samplers[step % len(self._samplers)].share.remote(step))
-
-    def _watch_head(self, address: str) -> None:
-        """Ray would end this process, unsaved, a minute after losing its head."""
-        misses = 0
-        while not self._closed.wait(1):
-            misses = 0 if is_reachable(address) else misses + 1
-            if misses >= HEAD_CHECKS_TO_FAIL:
-                self.failure = f"the Ray head at {address} is gone"
+    def _receive(self) -> Any:
+        try:
+            message = self._pipe.recv()
+        except (EOFError, OSError):
+            raise JobError("Ray has died on this node") from None
+        if isinstance(message, Exception):
+            raise message
+        return message

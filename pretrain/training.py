@@ -2,8 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, TextIO
 
@@ -19,12 +18,12 @@ from relspace.pretrain.inputs import Inputs
 from relspace.pretrain.loop import Loop
 from relspace.pretrain.ranks import Ranks
 from relspace.pretrain.reporting import reporting
-from relspace.pretrain.run_folder import LOGS
+from relspace.pretrain.run_folder import ray_logs
 from relspace.pretrain.sampling import Split
 from relspace.pretrain.settings import Job
 from relspace.pretrain.snapshots import Snapshots
 from relspace.pretrain.stopping import Launchers, StopRequest
-from relspace.runtime.ray_session import ray_session
+from relspace.pretrain.stream import BatchStream
 
 CPU_CHUNK_SIZE = 1024
 # Values that a layer keeps for its backward pass, a token and a unit of width, with room to spare.
@@ -32,7 +31,9 @@ ACTIVATIONS_PER_UNIT = 22
 GPU_SHARE_FOR_ACTIVATIONS = 0.6
 
 
-def train(job: Job, inputs: Inputs, ranks: Ranks, launchers: Launchers | None, terminal: TextIO) -> None:
+def train(
+    job: Job, inputs: Inputs, ranks: Ranks, stream: BatchStream, launchers: Launchers | None, terminal: TextIO
+) -> None:
     def tell(message: str) -> None:
         if ranks.is_main:
             print(message, file=terminal, flush=True)
@@ -42,6 +43,10 @@ def train(job: Job, inputs: Inputs, ranks: Ranks, launchers: Launchers | None, t
         torch.set_num_threads(cpus)
     resumed = ranks.from_main(lambda: newest_checkpoint(job.out, tell))
     stored = load_model(resumed.folder if resumed else job.model)
+    if style := stored.vocabulary.marking.style:
+        raise UserError(
+            f"{job.model} was fine-tuned with the {style.name} marking, and pre-training has only one"
+        )
     inputs.corpus.check_tokenizer(stored.vocabulary.tokenizer.fingerprint(), job.model)
     encoder = build_encoder(stored.config, stored.weights, masked_lm=True, dropout=training.dropout)
     if training.max_length > encoder.max_length:
@@ -59,36 +64,28 @@ def train(job: Job, inputs: Inputs, ranks: Ranks, launchers: Launchers | None, t
         f"{ranks.device.type}" + (f", {chunks} chunks a rank" if chunks > 1 else "")
     )
 
-    with ExitStack() as stack:
-        address = stack.enter_context(_ray_for_node(job, ranks))
-        from relspace.pretrain.stream import BatchStream
+    # Without a cluster, each node's first rank runs a private Ray, and the node's other ranks join it.
+    if ranks.local_rank == 0:
+        stream.connect(job.execution.ray_address, ray_logs(job.out, ranks.rank))
+    addresses = ranks.gather(stream.address if ranks.local_rank == 0 else None)
+    stream.connect(addresses[ranks.rank - ranks.local_rank])
+    sampler = (
+        inputs.corpus,
+        stored.vocabulary,
+        training,
+        inputs.descriptions,
+        Split(ranks.rank, ranks.count, chunks),
+    )
+    stream.begin(sampler, range(done, training.steps), job.execution.samplers or (2 if cpus > 2 else 1))
 
-        split = Split(ranks.rank, ranks.count, chunks)
-        sampler = (inputs.corpus, stored.vocabulary, training, inputs.descriptions, split)
-        samplers = job.execution.samplers or (2 if cpus > 2 else 1)
-        stream = stack.enter_context(BatchStream(sampler, range(done, training.steps), samplers, address))
+    with ExitStack() as stack:
         stop = stack.enter_context(StopRequest(launchers))
         engine = Engine(encoder, training, job.execution, ranks, chunks)
+        if resumed:
+            engine.restore_moments(resumed.moments(), done)
         reporter = stack.enter_context(reporting(job.out, training, done, ranks, terminal))
         snapshots = Snapshots(job, inputs, stored, engine, ranks)
-        Loop(job, ranks, engine, stream, stop, reporter, snapshots).run(resumed)
-
-
-@contextmanager
-def _ray_for_node(job: Job, ranks: Ranks) -> Iterator[str]:
-    """Without a cluster, each node's first rank runs a private Ray and the node's other ranks join it."""
-    if job.execution.ray_address:
-        with ray_session(job.execution.ray_address) as address:
-            yield address
-    elif ranks.local_rank == 0:
-        with ray_session(log_folder=job.out / LOGS / f"ray-{ranks.rank}") as address:
-            ranks.gather(address)
-            yield address
-            ranks.gather(None)  # the others leave first
-    else:
-        with ray_session(ranks.gather("")[ranks.rank - ranks.local_rank]) as address:
-            yield address
-        ranks.gather(None)
+        Loop(job, ranks, engine, stream, stop, reporter, snapshots).run(done)
 
 
 def _chunk_count(job: Job, corpus: Corpus, config: dict[str, Any], ranks: Ranks) -> int:

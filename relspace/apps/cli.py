@@ -3,10 +3,12 @@
 import importlib
 import os
 import sys
+import time
 from collections.abc import Sequence
 
 from relspace.errors import JobError, UserError
 
+SECONDS_FOR_FIRST_RANK = 10
 COMMANDS = {
     "inspect": "show a file's format and counts",
     "convert": "write any readable file as JSON lines",
@@ -40,7 +42,15 @@ def dispatch(name: str, words: Sequence[str]) -> None:
 
     command = importlib.import_module(f"relspace.apps.commands.{name}")
     style = (tyro.conf.FlagCreatePairsOff, tyro.conf.OmitArgPrefixes)
-    command.run(tyro.cli(command.Arguments, args=words, prog=f"relspace {name}", config=style))
+    speaks = name != "pretrain" or os.environ.get("RANK", "0") == "0"
+    try:
+        prog = f"relspace {name}"
+        command.run(tyro.cli(command.Arguments, args=words, prog=prog, config=style, console_outputs=speaks))
+    except (UserError, SystemExit):
+        if not speaks:
+            # Ranks share their mistakes, and the launcher ends this one once the first has told the user.
+            time.sleep(SECONDS_FOR_FIRST_RANK)
+        raise
 
 
 def main(argv: Sequence[str] | None = None) -> int:

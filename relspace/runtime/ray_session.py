@@ -4,21 +4,37 @@ import importlib.util
 import logging
 import os
 import shutil
+import signal
 import socket
+import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
-from relspace.errors import UserError
+from relspace.errors import JobError, UserError
 from relspace.runtime.resources import available_cpus
 
 LOOPBACK = "127.0.0.1"
 # Ray's socket paths add about 70 bytes to its folder, and a Unix socket's path ends at 107.
 LONGEST_TEMP_ROOT = 20
 OBJECT_STORE_BYTES_PER_CPU = 128 * 2**20
+START_ATTEMPTS = 2
+PRIVATE_CLUSTER_SETTINGS = {
+    "RAY_worker_niceness": "0",  # at Ray's 15, a busy trainer starves its own samplers
+    "RAY_enable_worker_prestart": "0",  # or one idle process a core
+    "RAY_prestart_worker_first_driver": "0",
+}
+# Ray's agents outlive a killed cluster by a minute. This script waits for its input to close, which
+# happens however this process ends, and then removes them and the cluster's folder.
+REAPER = """
+trap '' HUP INT TERM USR1
+read -r nothing
+for pid; do grep -qs '^ray::' "/proc/$pid/cmdline" && kill -9 "$pid"; done
+rm -rf "$0"
+"""
 
 
 def require_pretraining_extra(*packages: str) -> None:
@@ -55,6 +71,9 @@ def ray_session(address: str | None = None, log_folder: Path | None = None) -> I
         # Otherwise Ray probes a public DNS address to find this node's own, and listens on that.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     with _joined(address) if address else _embedded(log_folder) as found:
+        # Setting Python's handler again displaces Ray's, which prints a native stack first.
+        with suppress(ValueError):  # off the main thread
+            signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
         yield found
 
 
@@ -74,43 +93,71 @@ def _joined(address: str) -> Iterator[str]:
 
 @contextmanager
 def _embedded(log_folder: Path | None) -> Iterator[str]:
+    for name, value in PRIVATE_CLUSTER_SETTINGS.items():
+        os.environ.setdefault(name, value)
     import ray
     from ray._private.node import Node
 
     # Even without a dashboard, the API server asks cloud metadata addresses about this machine.
-    Node.start_api_server = lambda self, **options: None
+    # The autoscaler and the log relay have no work here, and only slow the start.
+    Node.start_api_server = Node.start_monitor = Node.start_log_monitor = lambda self, **options: None
     short_enough = len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TEMP_ROOT
     scratch = Path(tempfile.mkdtemp(prefix="ray-", dir=None if short_enough else "/tmp"))
-    cpus = available_cpus()
-    try:
-        context = ray.init(
-            "local",
-            num_cpus=cpus,
-            num_gpus=0,
-            resources={"TPU": 0},  # or Ray asks the TPU metadata server
-            object_store_memory=OBJECT_STORE_BYTES_PER_CPU * min(cpus, 16),
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-            _node_ip_address=LOOPBACK,
-            _temp_dir=str(scratch),
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        address = _start(scratch)
+        agents = [str(agent.pid) for parent in _processes_of(scratch) for agent in parent.children()]
+        stack.enter_context(
+            subprocess.Popen(
+                ["sh", "-c", REAPER, scratch, *agents],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
         )
-        yield context.address_info["gcs_address"]
-    finally:
-        _shut_down(scratch)
-        if log_folder:
-            with suppress(OSError):
-                shutil.copytree(scratch / "session_latest" / "logs", log_folder, dirs_exist_ok=True)
-        shutil.rmtree(scratch, ignore_errors=True)
+        try:
+            yield address
+        finally:
+            ray.shutdown()
+            _end_processes_of(scratch)
+            if log_folder:
+                with suppress(OSError):
+                    shutil.copytree(scratch / "session_latest" / "logs", log_folder, dirs_exist_ok=True)
 
 
-def _shut_down(scratch: Path) -> None:
-    """Stop Ray, then its agents, which otherwise outlive a killed raylet by a minute."""
+def _start(scratch: Path) -> str:
+    """Ray's parts give each other a fixed time to come up, which a busy node can miss."""
     import ray
 
-    descendants = psutil.Process().children(recursive=True)
-    ray.shutdown()
-    for process in descendants:
+    cpus = available_cpus()
+    for _ in range(START_ATTEMPTS):
+        try:
+            return ray.init(
+                "local",
+                num_cpus=cpus,
+                num_gpus=0,
+                resources={"TPU": 0},  # or Ray asks the TPU metadata server
+                object_store_memory=OBJECT_STORE_BYTES_PER_CPU * min(cpus, 16),
+                include_dashboard=False,
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+                _node_ip_address=LOOPBACK,
+                _temp_dir=str(scratch),
+            ).address_info["gcs_address"]
+        except Exception as error:  # Ray raises no narrower type
+            cause = error
+            _end_processes_of(scratch)
+    raise JobError(f"Ray did not start: {cause}")
+
+
+def _processes_of(scratch: Path) -> Iterator[psutil.Process]:
+    for process in psutil.Process().children():
         with suppress(psutil.Error):
-            if str(scratch) in " ".join(process.cmdline()):
-                process.kill()
+            if f"{scratch}/" in " ".join(process.cmdline()):
+                yield process
+
+
+def _end_processes_of(scratch: Path) -> None:
+    for process in _processes_of(scratch):
+        with suppress(psutil.Error):
+            process.kill()
