@@ -23,7 +23,9 @@ from typing import Any, Literal, get_args
 import tyro
 
 from relspace.apps.cli import main
-from relspace.runtime.atomic import atomic_file
+from relspace.errors import UserError
+from relspace.runtime.atomic import atomic_file, check_output_folder
+from relspace.runtime.manifest import read_manifest, write_manifest
 
 Part = Literal["table", "semeval", "formats", "episodic", "crossre"]
 Encoder = Literal["plain", "mtb", "cp", "ours"]
@@ -64,6 +66,15 @@ class Recipe:
     """Of four episodes."""
     crossre: str | None = None
     """One domain's files, such as crossre/ai for ai-train.json. Without it, `crossre` is left out."""
+
+    def claim_out(self) -> None:
+        """Kept corpora and encoders are found by name, so they must come from the same inputs."""
+        marker = self.out / "recipe.json"
+        inputs = {"model": self.model, "more_text": list(map(str, self.more_text))}
+        check_output_folder(self.out, marker.name)
+        if marker.exists() and read_manifest(marker, 1, "recipe") != inputs:
+            raise UserError(f"{self.out} was made with another --model or --more-text; choose another --out")
+        write_manifest(marker, 1, inputs)
 
     def folder(self, name: str) -> Path:
         folder = (self.data or self.out / "data") / name
@@ -226,6 +237,11 @@ def cell(scores: Sequence[float]) -> str:
 
 if __name__ == "__main__":
     recipe = tyro.cli(Recipe, description=__doc__)
+    try:
+        recipe.claim_out()
+    except UserError as error:
+        print(f"recipe: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)
     tables = {"table": recipe.table, "semeval": recipe.semeval, "formats": recipe.formats}
     tables |= {"episodic": recipe.episodic} if recipe.episodes_from else {}
     tables |= {"crossre": recipe.crossre_table} if recipe.crossre else {}
