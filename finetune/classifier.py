@@ -23,13 +23,10 @@ from relspace.model.styling import check_typed
 
 __all__ = ["Classifier", "Prediction", "with_head"]
 
-SEEN = "seen."
-
 
 def with_head(model: StoredModel, name: HeadName, head: Head, decision: Decision, seen: Seen) -> StoredModel:
     tensors = {key: each.detach().cpu() for key, each in head.state_dict().items()}
-    tensors |= {SEEN + key: torch.from_numpy(hashes) for key, hashes in vars(seen).items()}
-    return replace(model, head={"kind": name, **asdict(decision)}, head_weights=tensors)
+    return replace(model, head={"kind": name, **asdict(decision)}, head_weights=tensors | seen.tensors())
 
 
 class Classifier(RelationModel):
@@ -46,16 +43,13 @@ class Classifier(RelationModel):
         else:
             super().__init__(stored, device, "fp32" if precision == "auto" else precision)
             self.network = EncoderNetwork(self.encoder, self.tokenizer, self.marking)
-        settings, tensors = dict(stored.head), dict(stored.head_weights)
-        hashes = {
-            key.removeprefix(SEEN): tensors.pop(key).numpy() for key in list(tensors) if key.startswith(SEEN)
-        }
-        self.seen = Seen(**hashes) if hashes else None
+        settings, self.seen = dict(stored.head), Seen.among(stored.head_weights)
         try:
             kind = HEADS[settings.pop("kind")]
             self.decision = Decision(**settings)
             self.network.head = kind(self.network.width, len(self.decision.outputs))
-            self.network.head.load_state_dict(tensors)
+            names = self.network.head.state_dict()
+            self.network.head.load_state_dict({name: stored.head_weights[name] for name in names})
         except (KeyError, TypeError, RuntimeError) as error:
             raise UserError(f"the model's head is damaged, or from a newer relspace: {error}") from None
         self.network.to(self.device).eval().requires_grad_(False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import compress, count
 from typing import Literal
 
 import numpy as np
@@ -16,6 +16,7 @@ from relspace.finetune.loop import Log, Task, train
 from relspace.finetune.network import TrainableEncoder
 from relspace.finetune.recipes import Recipe
 from relspace.finetune.reference import Space
+from relspace.finetune.seen import Seen
 from relspace.model.devices import Precision, choose_device
 from relspace.model.episodes import draw_episodes, episode_accuracies, neighbour_precision
 from relspace.model.folder import StoredModel
@@ -62,12 +63,14 @@ class Episodes:
             )
 
 
-def trained_relations(model: StoredModel) -> set[str]:
-    """Those that the model's head or its episodic training has had labels for."""
+def trained_relations(model: StoredModel, episodes: Episodes) -> list[str]:
+    """Those of the episodes that fine-tuning or episodic training has seen, by label or by a sentence."""
     stages = [entry for entry in model.history if entry["stage"] == "episodic training"]
-    return {label for entry in stages for label in entry["relations"]} | set(
-        (model.head or {}).get("labels", ())
-    )
+    known = {label for entry in stages for label in entry["relations"]}
+    known.update((model.head or {}).get("labels", ()))
+    if seen := Seen.among(model.head_weights):  # Wiki80 has FewRel's sentences under other labels
+        known.update(compress(episodes.labels, seen.has_seen_sentence(episodes.rows)))
+    return sorted(known & set(episodes.labels))
 
 
 def frozen_accuracies(

@@ -6,9 +6,12 @@ from hashlib import blake2b
 from typing import Self
 
 import numpy as np
+import torch
 
 from relspace.data.instance import Instance
 from relspace.data.overlap import id_pair, name_pair, sentence_key
+
+PREFIX = "seen."
 
 
 def _hashes(keys: Iterable[str]) -> np.ndarray:
@@ -42,17 +45,31 @@ class Seen:
     def of(cls, train: Sequence[Instance], dev: Sequence[Instance]) -> Self:
         return cls(*map(np.unique, (_sentences(train), _pairs(train), _names(train), _sentences(dev))))
 
+    @classmethod
+    def among(cls, tensors: dict[str, torch.Tensor]) -> Self | None:
+        found = {
+            name.removeprefix(PREFIX): each.numpy()
+            for name, each in tensors.items()
+            if name.startswith(PREFIX)
+        }
+        return cls(**found) if found else None
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        return {PREFIX + name: torch.from_numpy(hashes) for name, hashes in vars(self).items()}
+
+    def has_seen_sentence(self, instances: Sequence[Instance]) -> np.ndarray:
+        return np.isin(_sentences(instances), self.sentences)
+
     def has_seen_entity(self, instances: Sequence[Instance]) -> np.ndarray:
         return np.isin(_names(instances), self.names).max(1, initial=False)
 
     def overlap(self, instances: Sequence[Instance]) -> dict[str, int]:
         """How many of `instances` share each thing."""
-        sentences = _sentences(instances)
         return {
-            "training_sentence": int(np.isin(sentences, self.sentences).sum()),
+            "training_sentence": int(self.has_seen_sentence(instances).sum()),
             "training_entity_pair": int(np.isin(_pairs(instances), self.pairs).any(1).sum()),
             "training_entity": int(self.has_seen_entity(instances).sum()),
-            "dev_sentence": int(np.isin(sentences, self.dev_sentences).sum()),
+            "dev_sentence": int(np.isin(_sentences(instances), self.dev_sentences).sum()),
         }
 
 

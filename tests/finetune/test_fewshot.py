@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from relspace.data.json_lines import write_instances
 from relspace.model.folder import load_model
+from tests.finetune.sentences import cued
 
 
 def test_a_frozen_encoder_is_scored_every_way(cli):
@@ -17,6 +19,12 @@ def test_a_frozen_encoder_is_scored_every_way(cli):
     assert set(described) == {"cosine", "dot", "centred", "with descriptions", "zero-shot"}
     assert cli(f"{command} --descriptions relations.json --shots 0")["score"] > 60
     assert cli(f"{command} --marking OnlyM")["score"] < 60
+
+
+def test_training_sentences_are_noticed_under_other_labels(cli):
+    write_instances(Path("renamed.jsonl"), cued(8, cues={"P112": "founded", "P26": "married", "P50": "born"}))
+    report = cli("fewshot --model @classifier --data renamed.jsonl --ways 2 --episodes 5 --json")
+    assert report["trained_relations"] == ["P112", "P26"]
 
 
 def test_descriptions_must_cover_the_data(cli):

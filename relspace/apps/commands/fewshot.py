@@ -128,7 +128,7 @@ def _score(
         "interval": [max(0.0, score - doubt), min(100.0, score + doubt)],
         "episodes": arguments.episodes,
         "accuracies": {name: 100 * each.mean() for name, each in found.items()},
-        "trained_relations": sorted(trained_relations(model) & set(episodes.labels)),
+        "trained_relations": trained_relations(model, episodes),
     }
     return report | (
         {"neighbours": arguments.neighbours, "neighbour_precision": precision} if arguments.neighbours else {}
