@@ -1,4 +1,6 @@
-"""The matrix products of both losses, by the fastest library call on each device."""
+"""Matrix products that record no gradient, by the fastest library call on each device."""
+
+import functools
 
 import torch
 from torch import Tensor
@@ -6,6 +8,7 @@ from torch.nn import functional
 
 # On x86, torch sends float32 products to MKL, which is half as fast as oneDNN on AMD processors.
 PREFER_ONEDNN = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+TYPICAL_ROWS = 1024
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -19,12 +22,38 @@ def operand_dtype(tensor: Tensor) -> torch.dtype:
     return asked if asked == torch.bfloat16 else torch.float32
 
 
-def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`functional.linear`, for use where no gradient is recorded."""
-    dense = weight.is_contiguous() or weight.T.is_contiguous()
-    if PREFER_ONEDNN and inputs.is_cpu and inputs.dtype == torch.float32 and dense:
-        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
-    return functional.linear(inputs, weight, bias)
+def takes_onednn(x: Tensor) -> bool:
+    return PREFER_ONEDNN and x.is_cpu and not torch.compiler.is_compiling() and _onednn_supports(x.dtype)
+
+
+@functools.cache
+def _onednn_supports(dtype: torch.dtype) -> bool:
+    return dtype == torch.float32 or (
+        dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+
+
+def prepack(weight: Tensor) -> Tensor:
+    """A copy in the order in which oneDNN reads it, for `linear`."""
+    return torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS)
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: bool = False) -> Tensor:
+    """`functional.linear` of a matrix, then GELU if asked."""
+    if not len(inputs):
+        return inputs.new_empty(0, len(weight))
+    # torch's own bfloat16 products are oneDNN's already.
+    gains = gelu or inputs.dtype == torch.float32
+    if weight.is_mkldnn or (gains and takes_onednn(inputs) and _is_dense(weight)):
+        return torch.ops.mkldnn._linear_pointwise(
+            inputs, weight, bias, "gelu" if gelu else "none", [], "none"
+        )
+    out = functional.linear(inputs, weight, bias)
+    return functional.gelu(out) if gelu else out
+
+
+def _is_dense(matrix: Tensor) -> bool:
+    return matrix.is_contiguous() or matrix.T.is_contiguous()
 
 
 def multiply_into(out: Tensor, left: Tensor, right: Tensor, *, add: bool = False) -> None:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from relspace.kernels import dispatch
 from relspace.kernels.cross_entropy import linear_cross_entropy
 from relspace.kernels.gelu import linear_gelu
-from relspace.kernels.linear import prepack, takes_onednn
+from relspace.kernels.products import prepack, takes_onednn
 from relspace.kernels.residual_norm import Norm, layer_norm
 from relspace.model import flat_weights, layers
 from relspace.model.architecture import Architecture

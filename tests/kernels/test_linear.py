@@ -2,7 +2,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from relspace.kernels.linear import linear, prepack, takes_onednn
+from relspace.kernels.linear import linear
+from relspace.kernels.products import prepack, takes_onednn
 from tests.kernels.checks import assert_matches, randn
 
 
