@@ -14,7 +14,7 @@ from relspace.errors import UserError
 from relspace.model.devices import Precision, choose_device, inference_dtype
 from relspace.model.encoder import build_encoder
 from relspace.model.folder import StoredModel, load_model
-from relspace.model.inference import relation_vectors
+from relspace.model.inference import text_vectors
 
 Sentence = str | dict[str, Any] | Instance
 """Text with <e1> and <e2> tags, a JSON-line record, or an instance."""
@@ -59,5 +59,4 @@ class RelationModel:
         return vectors
 
     def _encode(self, instances: Sequence[Instance], hide_names: bool) -> np.ndarray:
-        blanks = np.full((len(instances), 2), hide_names)
-        return relation_vectors(self.encoder, self.tokenizer(instances), self.marking, blanks)
+        return text_vectors(self.encoder, self.tokenizer, instances, self.marking, hide_names)
