@@ -4,8 +4,10 @@ A block's gradients reach autograd as soon as its graph is launched, so a traini
 while the earlier blocks run.
 """
 
+import gc
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -30,6 +32,18 @@ class Weights(NamedTuple):
     vectors: list[Tensor]
 
 
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Collecting an earlier encoder would destroy its graphs, and that breaks a capture under way."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 class CudaRecorder:
     """Records graphs that share one pool of memory, so only one sequence of them may be under way."""
 
@@ -48,7 +62,8 @@ class CudaRecorder:
     def record(self, work: Work) -> Work:
         graph = torch.cuda.CUDAGraph()
         # Other threads, such as NCCL's watchdog, must stay free to call CUDA.
-        with torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local"):
+        capture = torch.cuda.graph(graph, self.pool, self.stream, capture_error_mode="thread_local")
+        with _no_collection(), capture:
             work()
         return graph.replay
 

@@ -1,6 +1,8 @@
 """The encoder on its kernels and graphs: for real on a GPU, else in Triton's interpreter with a stand-in."""
 
 import copy
+import gc
+from unittest.mock import MagicMock
 
 import pytest
 import torch
@@ -8,6 +10,7 @@ from torch.testing import assert_close
 
 from relspace.kernels import dispatch
 from relspace.model import graphs, layers, packed_encoder
+from relspace.model.graphs import CudaRecorder
 from tests.kernels.checks import DEVICE
 from tests.model.encoders import encoder_of, random_batch, states_and_gradients, stock_model, weighted_sum
 from tests.model.recorder import StandInRecorder
@@ -173,3 +176,11 @@ def test_smaller_buckets_take_little_more_memory():
         torch.cuda.empty_cache()
         reserved.append(torch.cuda.memory_reserved())
     assert reserved[-1] < 1.5 * reserved[0]
+
+
+def test_garbage_is_not_collected_during_a_capture(monkeypatch):
+    for name in ("Stream", "graph_pool_handle", "CUDAGraph", "graph"):
+        monkeypatch.setattr(torch.cuda, name, MagicMock())
+    seen = []
+    CudaRecorder(DEVICE).record(lambda: seen.append(gc.isenabled()))
+    assert seen == [False] and gc.isenabled()
