@@ -32,10 +32,9 @@ TARGETS = {"recall": 0.95, "cpu_speed": 20, "cpu_memory": 0.25, "gpu_speed": 2}
 
 
 def seconds(work: Callable[[], object], budget: float = 2.0) -> float:
-    """The median of as many runs as fit the budget, after one to warm up."""
-    work()
+    """The median of as many runs as fit the budget."""
     times: list[float] = []
-    while not times or sum(times) < budget:
+    while sum(times) < budget:
         started = time.perf_counter()
         work()
         times.append(time.perf_counter() - started)

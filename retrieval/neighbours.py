@@ -19,7 +19,7 @@ Found = tuple[np.ndarray, np.ndarray]
 
 CPU = torch.device("cpu")
 MOST_SCANNED_ROWS = 2_000
-QUERIES_PER_THREAD = 128
+QUERIES_PER_THREAD = 1024
 RESCORED_BYTES = 2**20
 # The rows that pass a filter may all be far from the query, where codes rank less well.
 FILTERED_EFFORT = 3
@@ -98,7 +98,7 @@ class Neighbours:
             effort = replace(effort.scaled(FILTERED_EFFORT), probes=index.plan.lists)
         elif self._on_gpu and k <= gpu.MOST_SELECTED:
             return best_of(*self._on_gpu.search(queries, k, effort), k)
-        # FAISS's scratch memory grows with the queries, and its speed does not.
+        # Queries that share a list scan it together, but FAISS's scratch memory grows with their number.
         step = QUERIES_PER_THREAD * faiss.omp_get_max_threads()
         found = [
             index.candidates(queries[at : at + step], effort, mask) for at in range(0, len(queries), step)

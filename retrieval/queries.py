@@ -39,7 +39,7 @@ class Query:
     def of(cls, examples: Examples, k: int, filter: Filter, hide_names: bool) -> "Query":
         if k < 1:
             raise UserError(f"k must be at least 1, not {k}")
-        sentences, phrases = [], []
+        sentences, phrases = list[Instance](), list[Instance]()
         for example in [examples] if isinstance(examples, str | dict | Instance) else examples:
             if not isinstance(example, str) or TAG.search(example):
                 sentences += map(compose_accents, as_instances([example]))

@@ -12,38 +12,39 @@ from relspace.retrieval.neighbours import rescore, scan
 from relspace.retrieval.rows import Rows, as_floats
 
 PROMISED_RECALL = 0.95
-# Queries from elsewhere are harder than any that can be made from the rows, hence the margin.
-TUNED_RECALL = 0.97
-QUERIES = 400
+TUNED_RECALL = 0.96
+QUERIES, BLENDED = 300, 4
 MOST_STEPS = 60
 TIE = 1e-6
 
 
 class Trial:
-    """Queries with their true neighbours.
+    """Queries of two kinds, with their true neighbours. The rows that a query is made of do not count.
 
-    A row is too easy a query, since corpora repeat themselves. Each query is instead a blend of two rows,
-    as far from the mean as a row is, and those two are left out of its results.
+    Single rows have close neighbours, which are hard to rank. Blends of four, as far from the mean as a row
+    is, have scattered ones, which are about as hard to find as those of a sentence from another corpus.
     """
 
     def __init__(self, rows: Rows, seed: int, device: torch.device) -> None:
         self._rows = rows
-        sample = rows.sample(2 * QUERIES, seed)
-        first, second = np.split(as_floats(rows.read(sample)), 2)
-        mean = second.mean(0)
-        self._queries = unit(mean + 0.8 * (first - mean) + 0.6 * (second - mean))
-        self._parents = sample.reshape(2, -1).T
-        true = self._others(*scan(self._queries, rows.blocks(), TUNED_K + 2, device))
-        self._bar = true[:, -1:] - TIE
+        blended = np.random.default_rng(seed).integers(len(rows), size=(QUERIES, BLENDED))
+        vectors = as_floats(rows.read(blended.ravel())).reshape(QUERIES, BLENDED, -1)
+        mean = vectors.mean((0, 1))
+        blends = mean + (vectors - mean).sum(1) / math.sqrt(BLENDED)
+        self._queries = unit(np.vstack([vectors[:, 0], blends]))
+        self._parents = np.vstack([blended[:, :1].repeat(BLENDED, 1), blended])
+        scores, numbers = scan(self._queries, rows.blocks(), TUNED_K + BLENDED, device)
+        self._bar = self._others(scores, numbers, TUNED_K)[:, -1:] - TIE
 
-    def _others(self, scores: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    def _others(self, values: np.ndarray, numbers: np.ndarray, count: int) -> np.ndarray:
         own = (numbers[:, :, None] == self._parents[:, None]).any(2)
-        return -np.sort(np.where(own, np.inf, -scores))[:, :TUNED_K]
+        return np.take_along_axis(values, np.argsort(own, kind="stable")[:, :count], 1)
 
     def recall(self, index: Compressed, effort: Effort) -> float:
-        candidates = index.candidates(self._queries, replace(effort, rescored=effort.rescored + 2))
-        found = self._others(*rescore(self._rows, self._queries, candidates, TUNED_K + 2))
-        return float((found >= self._bar).mean())
+        """That of the harder kind."""
+        found = index.candidates(self._queries, replace(effort, rescored=effort.rescored + BLENDED))
+        scores, _ = rescore(self._rows, self._queries, self._others(found, found, effort.rescored), TUNED_K)
+        return float((scores >= self._bar).reshape(2, -1).mean(1).min())
 
 
 def cost(index: Compressed, effort: Effort) -> float:
@@ -63,7 +64,7 @@ def steps_from(effort: Effort, index: Compressed) -> list[Effort]:
 
 
 def tune(index: Compressed, rows: Rows, device: torch.device) -> tuple[Effort, float]:
-    """The effort, and its recall@10 on queries that had no part in choosing it."""
+    """The effort, and its recall@10 on a second set of queries, which chose none of the steps."""
     trial, check = Trial(rows, 2, device), Trial(rows, 3, device)
     effort = Effort(probes=8, refined=4 * TUNED_K, rescored=TUNED_K)
     recall = trial.recall(index, effort)

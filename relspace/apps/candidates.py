@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from relspace.apps import entities
 from relspace.apps.raw_documents import readable_documents
-from relspace.apps.terminal import printable
+from relspace.apps.terminal import without_controls
 from relspace.apps.text_options import TextOptions
 from relspace.data.documents import Document, document_files
 from relspace.data.instance import Entity, Instance
@@ -58,7 +58,7 @@ class Candidates:
     def _skip(self, error: object) -> None:
         self.counts["bad_documents"] += 1
         if self.counts["bad_documents"] <= ERRORS_SHOWN:
-            print(f"skipped: {printable(str(error))}", file=sys.stderr)
+            print(f"skipped: {without_controls(str(error))}", file=sys.stderr)
 
     def _of_batch(self, batch: list[Document]) -> Iterator[Candidate]:
         try:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import tyro
 
-from relspace.apps.terminal import printable
+from relspace.apps.terminal import without_controls
 from relspace.data.folders import check_readable
 from relspace.data.instance import Entity, Instance
 from relspace.data.marked_text import TAG, parse_marked, to_marked
@@ -87,17 +87,19 @@ def show(console: "Console", hits: Hits, votes_only: bool) -> None:
     from rich.text import Text
 
     for hit in [] if votes_only else hits:
-        sentence = Text(printable(hit["text"]))
+        sentence = Text(without_controls(hit["text"]))
         if console.is_terminal and not console.no_color:
             sentence.stylize("bold blue", *hit["h"]["pos"])
             sentence.stylize("bold dark_orange", *hit["t"]["pos"])
         else:
             head, tail = (Entity(*hit[end]["pos"]) for end in "ht")
             sentence = Text(to_marked(Instance(sentence.plain, head, tail)))
-        labels = "".join(f"  [{printable(label)}]" for label in labels_of(hit))
+        labels = "".join(f"  [{without_controls(label)}]" for label in labels_of(hit))
         console.print(Text.assemble(f"{hit['score']:.3f}  ", sentence, (labels, "dim")))
     if votes := count_votes(hits):
-        console.print(Text("votes: " + ", ".join(f"{printable(v['label'])} {v['votes']}" for v in votes)))
+        console.print(
+            Text("votes: " + ", ".join(f"{without_controls(v['label'])} {v['votes']}" for v in votes))
+        )
     if not hits:
         console.print("no row matches")
 
@@ -129,7 +131,7 @@ def run(arguments: Arguments) -> None:
     for query, hits in zip(queries, answers, strict=True):
         if path:
             console.print(
-                "\n" + printable(to_marked(query) if isinstance(query, Instance) else str(query)),
+                "\n" + without_controls(to_marked(query) if isinstance(query, Instance) else str(query)),
                 style="bold",
             )
         show(console, hits, arguments.votes)

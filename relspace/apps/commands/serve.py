@@ -11,6 +11,8 @@ from relspace.retrieval.layout import check_index
 TOKEN_VARIABLE = "RELSPACE_TOKEN"
 SHORTEST_TOKEN = 16
 MOST_CONNECTIONS = 1_000
+# oneDNN and torch each keep code for 1,024 shapes, and batches of every size fill that with 400 MB.
+SHAPE_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256", "LRU_CACHE_CAPACITY": "256"}
 
 
 @dataclass
@@ -56,6 +58,7 @@ def run(arguments: Arguments) -> None:
     check_index(arguments.index)
     token = arguments.token or os.environ.get(TOKEN_VARIABLE) or None
     with bound_socket(arguments.host, arguments.port, token) as listener:
+        os.environ.update({**SHAPE_CACHES, **os.environ})
         import uvicorn
 
         from relspace.apps.service.app import create_app
