@@ -2,7 +2,6 @@
 
 import json
 import multiprocessing
-import os
 import platform
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
 from importlib.metadata import distributions
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Literal
 
@@ -29,7 +29,7 @@ from relspace.runtime.resources import available_cpus
 
 Rows = dict[str, Callable[[Bench], None]]
 LIBRARIES = {"torch", "triton", "transformers", "deepspeed", "ray"}
-FEWEST_SECONDS_FOR_A_ROW = 20
+FEWEST_SECONDS_FOR_A_ROW, SECONDS_TO_EXIT = 20, 10
 
 
 @dataclass
@@ -108,17 +108,20 @@ def run_apart(row: Callable[[Bench], None], bench: Bench, seconds: float) -> Rep
     bench.report.write(bench.report_path)
     log = bench.report_path.with_suffix(".log")
     log.touch()
-    process = multiprocessing.get_context("spawn").Process(target=_run_logged, args=(row, bench, log))
+    context = multiprocessing.get_context("spawn")
+    news, far_end = context.Pipe()
+    process = context.Process(target=_run_logged, args=(row, bench, log, far_end))
     process.start()
     try:
-        process.join(seconds)
+        ready = wait([news, process.sentinel], seconds)
+        process.join(SECONDS_TO_EXIT if ready else 0)
     finally:
-        if overdue := process.is_alive():
+        if process.is_alive():
             kill_family(process.pid)
             process.join()
     report = Report.from_json(json.loads(bench.report_path.read_bytes()))
-    if process.exitcode:
-        ending = f"stopped after {seconds:.0f} s" if overdue else f"ended with status {process.exitcode}"
+    if not news.poll():
+        ending = f"ended with status {process.exitcode}" if ready else f"stopped after {seconds:.0f} s"
         report.error = "\n".join([ending, *log.read_text(errors="replace").splitlines()[-10:]])
     return report
 
@@ -132,10 +135,10 @@ def run_here(row: Callable[[Bench], None], bench: Bench) -> Report:
     return bench.report
 
 
-def _run_logged(row: Callable[[Bench], None], bench: Bench, log: Path) -> None:
+def _run_logged(row: Callable[[Bench], None], bench: Bench, log: Path, parent: Connection) -> None:
     with chatter_to(log):
         run_here(row, bench)
-    os._exit(0)  # a peer's process group or compiler pool can take long to shut down
+    parent.send("finished")
 
 
 def kill_family(pid: int | None) -> None:
