@@ -7,7 +7,7 @@ import torch
 from relspace.errors import UserError
 
 Precision = Literal["auto", "bf16", "fp32"]
-# Narrower models spend their time outside matrix products, where bf16 gains nothing on a CPU.
+# A 128-wide model spends its time outside matrix products, and fine-tunes more slowly in bf16 on a CPU.
 NARROWEST_CPU_BF16 = 256
 
 
