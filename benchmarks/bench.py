@@ -67,7 +67,11 @@ class Bench:
     def enter(
         self, name: str, measure: Callable[[], tuple[Result, Any]], units: float, target: float | None = None
     ) -> Result:
-        """Adds what `measure` finds for `units` of work, or its failure, to the report on disk."""
+        """Adds what `measure` finds for `units` of work, or its failure, to the report on disk.
+
+        The output may be a function, so that a failure in making it does not lose the timing.
+        """
+        result = Result()
         try:
             with PeakMemory(self.device) as peak:
                 result, output = measure()
@@ -75,12 +79,13 @@ class Bench:
             result.rate, result.target = units / result.seconds, target
             result.peak_bytes = peak.bytes if result.peak_bytes is None else result.peak_bytes
             if self._distance and output is not None:
+                output = output() if callable(output) else output
                 self.reference = output if self.reference is None else self.reference
                 result.difference = float(self._distance.of(output, self.reference))
         except torch.OutOfMemoryError:
-            result = Result(error=OUT_OF_MEMORY)
+            result.error = OUT_OF_MEMORY
         except Exception:
-            result = Result(error=traceback.format_exc(-TRACEBACK_FRAMES))
+            result.error = traceback.format_exc(-TRACEBACK_FRAMES)
         result.name = name
         self.report.add(result)
         self.report.write(self.report_path)

@@ -8,7 +8,7 @@ from functools import partial
 
 from benchmarks import rows_commands, rows_encoding, rows_finetuning, rows_kernels, rows_pretraining, suite
 from benchmarks.peers_pretraining import PEERS
-from benchmarks.rows_encoding import Texts
+from benchmarks.rows_encoding import COMPRESSING, Texts
 from benchmarks.rows_pretraining import Work
 
 HEADLINE = Work(1024, steps=200)
@@ -40,7 +40,7 @@ ROWS: suite.Rows = {
     "contrastive-32768": contrastive(32768, 1.5),
     "contrastive-memory": partial(rows_kernels.contrastive, rows=131072, targets={}),
     "encode": encode(Texts(100_000), 2),
-    "index": partial(rows_encoding.index, texts=Texts(100_000), targets={"stock bf16": 2}),
+    "index": partial(rows_encoding.index, texts=Texts(100_000), targets={"stock bf16": 2, COMPRESSING: None}),
     "finetune-16": finetune(16),
     "finetune-64": finetune(64),
     "pretrain-4096": pretrain(Work(4096, steps=60), smaller=HEADLINE),

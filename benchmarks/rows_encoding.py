@@ -21,11 +21,14 @@ from relspace.model.devices import inference_dtype
 from relspace.model.folder import load_model, load_vocabulary
 from relspace.model.relation_model import RelationModel
 from relspace.retrieval import layout
+from relspace.retrieval.plan import choose_plan, default_budget
 from relspace.retrieval.rows import Extent, Rows
 
 STOCK_BATCH = {"cpu": 32, "cuda": 512}
-DTYPES = {"stock fp32": torch.float32, "stock bf16": torch.bfloat16}
-REFERENCE_ROWS, WARM_UP_ROWS, LEAST_COSINE = 2048, 16, 0.999
+COMPRESSING = "stock bf16, compressed"
+DTYPES = {"stock fp32": torch.float32, "stock bf16": torch.bfloat16, COMPRESSING: torch.bfloat16}
+REFERENCE_ROWS, WARM_UP_ROWS, TRAINING_ROWS, LEAST_COSINE = 2048, 16, 32768, 0.999
+TARGETS_WITHOUT_BF16 = {"stock fp32": 1.1}
 Targets = dict[str, float | None]
 
 
@@ -125,14 +128,14 @@ def compare(
     gc.freeze()  # neither side should pay for scanning the benchmark's own data
     own_dtype = inference_dtype("auto", device, bench.config(texts.model)["hidden_size"])
     for name in sorted([OURS, *targets], key=lambda name: name != "stock fp32"):
-        # Each target assumes that relspace runs in bf16.
-        target = targets.get(name) if own_dtype == torch.bfloat16 else 1.1 if name == "stock fp32" else None
+        target = (targets if own_dtype == torch.bfloat16 else TARGETS_WITHOUT_BF16).get(name)
         result = bench.enter(name, partial(measure, name), len(records), target)
         bench.rate_against_limit(
             result, bench.forward_flops(texts.model, tokens), DTYPES.get(name, own_dtype)
         )
         if name == OURS and result.difference is not None:
             bench.check("1 - cosine to fp32", result.difference, 1 - LEAST_COSINE)
+    gc.unfreeze()
 
 
 def timed(bench: Bench, work: Callable[[], object], warm_up: Callable[[], object]) -> tuple[Result, object]:
@@ -168,7 +171,10 @@ def encode(bench: Bench, texts: Texts, targets: Targets) -> None:
 
 
 def index(bench: Bench, texts: Texts, targets: Targets) -> None:
-    """Both sides load the model, read JSON lines and write the vectors and the records."""
+    """Both sides load the model, read JSON lines and write the vectors and the records.
+
+    relspace compresses a large index. The peers keep theirs flat, but for one that trains the same codes.
+    """
     folder, device = bench.model(texts.model), bench.device
 
     def ours(data: Path, out: Path) -> Callable[[], np.ndarray]:
@@ -177,17 +183,19 @@ def index(bench: Bench, texts: Texts, targets: Targets) -> None:
         rows = Rows(out, Extent(**layout.read_index_manifest(out)["rows"]))
         return lambda: np.concatenate([block["vector"].copy() for _, block in rows.blocks()])
 
-    def theirs(dtype: torch.dtype, data: Path, out: Path) -> Callable[[], np.ndarray]:
+    def theirs(name: str, data: Path, out: Path) -> Callable[[], np.ndarray]:
         from relspace.retrieval.library import faiss
 
         lines = data.read_bytes()
-        vectors = StockEncoder(folder, device, dtype).encode(
+        vectors = StockEncoder(folder, device, DTYPES[name]).encode(
             [tagged(json.loads(x)) for x in lines.splitlines()]
         )
         faiss.normalize_L2(vectors)
-        flat = faiss.IndexFlatIP(vectors.shape[1])
-        flat.add(vectors)
-        faiss.write_index(flat, str(out / "vectors.faiss"))
+        plan = choose_plan(*vectors.shape, default_budget()) if name == COMPRESSING else None
+        built = faiss.index_factory(vectors.shape[1], plan.factory if plan else "Flat")
+        built.train(vectors[:TRAINING_ROWS])
+        built.add(vectors)
+        faiss.write_index(built, str(out / "vectors.faiss"))
         (out / "records.jsonl").write_bytes(lines)
         return lambda: vectors
 
@@ -196,10 +204,9 @@ def index(bench: Bench, texts: Texts, targets: Targets) -> None:
         for path, part in ((whole, records), (few, records[:WARM_UP_ROWS])):
             path.write_text("".join(json.dumps(record) + "\n" for record in part))
 
-        def measure(name: str) -> tuple[Result, np.ndarray]:
-            build, out = ours if name == OURS else partial(theirs, DTYPES[name]), bench.new_folder()
-            result, read_vectors = timed(bench, partial(build, whole, out), partial(build, few, out))
-            return result, read_vectors()
+        def measure(name: str) -> tuple[Result, object]:
+            build, out = ours if name == OURS else partial(theirs, name), bench.new_folder()
+            return timed(bench, partial(build, whole, out), partial(build, few, out))
 
         return measure
 

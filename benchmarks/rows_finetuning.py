@@ -71,15 +71,17 @@ def step(
         1e-3 if dtype == torch.float32 else 5e-3,
     )
 
-    def ours() -> tuple[Result, np.ndarray]:
+    def ours() -> tuple[Result, object]:
         epochs = math.ceil(bench.sized(FEWEST_STEPS, 50) * batch / len(rows))
         job = Job(stored, Recipe(head="linear", epochs=epochs, batch_size=batch), device=str(device))
         fit(job, rows, 0, clock := Clock())
         seconds, _, rounds = seconds_per_step(clock.marks)
         start_up = clock.marks[1][0] - clock.marks[0][0]
-        with torch.no_grad():
-            vectors = TrainableEncoder(stored, rows, device).eval().features(sentences[picks[0]])
-        return Result("", seconds, rounds, start_up=start_up), vectors.cpu().numpy()
+        return Result("", seconds, rounds, start_up=start_up), our_vectors
+
+    @torch.no_grad()
+    def our_vectors() -> np.ndarray:
+        return TrainableEncoder(stored, rows, device).eval().features(sentences[picks[0]]).cpu().numpy()
 
     def ready(pick: np.ndarray, buckets: int) -> Batch:
         packed = mark(sentences[pick], marking).packed()

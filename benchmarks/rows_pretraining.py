@@ -113,11 +113,11 @@ def steady(done: Launch) -> Result:
     return Result("", median, rounds, start_up=done.marks[0][0], peak_bytes=done.peak_bytes, notes=[note])
 
 
-def launched_step(job: Job) -> tuple[Result, np.ndarray]:
+def launched_step(job: Job) -> tuple[Result, Callable[[], np.ndarray]]:
     done = job.launch()
     waits = [row["data_wait"] for row in done.metrics[len(done.metrics) // 3 :]]
     job.bench.check("share of the step spent waiting for data", np.mean(waits), MOST_DATA_WAIT)
-    return steady(done), our_figures(job)
+    return steady(done), partial(our_figures, job)
 
 
 def our_figures(job: Job) -> np.ndarray:
