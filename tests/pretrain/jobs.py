@@ -124,3 +124,13 @@ def weights(run):
 def assert_same_run(run, reference):
     assert history(run) == history(reference)
     torch.testing.assert_close(weights(run), weights(reference), rtol=0, atol=0)
+
+
+def caught_saving(rank, run):
+    """Leaves the rank suspended if it is inside a save."""
+    if any(run.glob("checkpoints/.partial-*")):
+        rank.suspend()
+        if any(run.glob("checkpoints/.partial-*")):
+            return True
+        rank.resume()
+    return False

@@ -17,6 +17,7 @@ from tests.pretrain.jobs import (
     LAUNCH,
     Process,
     assert_same_run,
+    caught_saving,
     history,
     launcher,
     saved_steps,
@@ -94,16 +95,6 @@ def test_two_ranks_come_through_every_fault_as_if_unbroken(long_job, unbroken, t
     assert_same_run(run, unbroken)
     assert [path.name for path in run.glob("checkpoints/.*")] == []
     assert len(saved_steps(run)) == 2
-
-
-def caught_saving(rank, run):
-    """Leaves the rank suspended if it is inside a save."""
-    if any(run.glob("checkpoints/.partial-*")):
-        rank.suspend()
-        if any(run.glob("checkpoints/.partial-*")):
-            return True
-        rank.resume()
-    return False
 
 
 def test_a_run_moves_between_rank_counts_and_stages(words, tmp_path, capsys):
