@@ -28,7 +28,9 @@ def plot(results: list[Path], /, out: Path) -> None:
     figure = Figure(figsize=(8, 1.3 + 0.24 * len(bars)), layout="constrained")
     axes = figure.subplots()
     colours = ["#d9822b" if ratio < (target or 1) else "#2b6cb0" for _, ratio, target in bars]
-    axes.bar_label(axes.barh(labels, ratios, color=colours), fmt="%.2fx", padding=3, fontsize=8)
+    axes.barh(labels, ratios, color=colours)
+    for place, (_, ratio, target) in enumerate(bars):
+        axes.text(max(ratio, target or 0), place, f"  {ratio:.2f}x", va="center", fontsize=8)
     aims = [(target, place) for place, target in enumerate(targets) if target]
     if aims:
         axes.plot(*zip(*aims, strict=True), "k|", markersize=12, markeredgewidth=2, label="target")

@@ -81,6 +81,7 @@ class PeakMemory:
     def __enter__(self) -> Self:
         gc.collect()
         if self._device.type == "cuda":
+            torch.cuda.init()  # the allocator's statistics do not start CUDA by themselves
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats(self._device)
             self._before = torch.cuda.memory_allocated(self._device)
