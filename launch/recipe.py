@@ -58,6 +58,8 @@ class Recipe:
     """Encoders of each kind. Each is fine-tuned with every seed, and a cell is the median of all."""
     seeds: int = 3
     """Of fine-tuning."""
+    study_fraction: float = 1.0
+    """The share of Wiki80's 10% file that `formats` trains on."""
     more_text: tuple[Path, ...] = ()
     """Further files for this recipe's corpus, such as the output of `relspace align`."""
     episodes_from: Path | None = None
@@ -199,6 +201,7 @@ class Recipe:
 
     def formats(self) -> Iterator[Row]:
         files = ("--data", self.file("wiki80/train_0.1.txt"), "--test", self.file("wiki80/dev.txt"))
+        files += ("--fraction", self.study_fraction)
         methods = (("--model", next(self.models("ours"))), ("--recipe", "cnn"))
         encoder, cnn = (self.report("study", *files, "--seeds", self.seeds, *flags) for flags in methods)
         shared = {
@@ -206,7 +209,12 @@ class Recipe:
             for row in encoder["shared"]
             if row["of"] == "C+M"
         }
-        yield ["Wiki80 10%, accuracy", "encoder", "shares % of C+M's right / wrong answers", "CNN"]
+        yield [
+            f"Wiki80 {10 * self.study_fraction:g}%, accuracy",
+            "encoder",
+            "shares % of C+M's right / wrong answers",
+            "CNN",
+        ]
         for name, found in encoder["formats"].items():
             yield [name, cell(found["scores"]), shared.get(name, ""), cell(cnn["formats"][name]["scores"])]
 
