@@ -1,6 +1,5 @@
 """Distant supervision on Ray Data: one task reads, many align, and this process drops repeats and writes."""
 
-import gzip
 import logging
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import IO, Any
 
 import numpy as np
 import orjson
@@ -17,13 +16,13 @@ import pyarrow as pa
 
 from relspace.data.documents import Document, DocumentFile, document_files, read_documents
 from relspace.data.facts import read_knowledge_base
+from relspace.data.files import create_bytes
 from relspace.data.json_lines import to_record
 from relspace.data.key_table import Indices, Keys
 from relspace.errors import JobError, UserError
 from relspace.pretrain.align_batch import Sampling, align_batch, batches
 from relspace.pretrain.align_index import FactIndex
 from relspace.pretrain.align_repeats import SeenKeys
-from relspace.runtime.atomic import atomic_file
 from relspace.runtime.progress import Progress
 from relspace.runtime.ray_session import ray_session
 
@@ -123,7 +122,7 @@ def blocks_on_ray(
             raise JobError(f"a Ray task failed: {str(cause).strip().splitlines()[0]}{hint}") from None
 
 
-def write_blocks(index: FactIndex, blocks: Iterable[Block], file: BinaryIO, progress: Progress) -> Report:
+def write_blocks(index: FactIndex, blocks: Iterable[Block], file: IO[bytes], progress: Progress) -> Report:
     seen, counts = SeenKeys(), Counter(dict.fromkeys(("documents", *COUNTS), 0))
     instances_of_pair = np.zeros(len(index.labels), np.int64)
     for block in blocks:
@@ -191,14 +190,12 @@ def align(
     if not index.counts["facts"]:
         raise UserError(f"{facts} holds no fact between two different entities")
     with (
-        atomic_file(out) as partial_path,
-        partial_path.open("wb") as plain,
-        gzip.GzipFile("", "wb", 3, plain, mtime=0) if out.suffix.lower() == ".gz" else plain as file,
+        create_bytes(out) as file,
         ray_session(ray_address),
         closing(blocks_on_ray(index, files, text_field, Sampling(negatives, seed))) as blocks,
         Progress("aligning", documents) as progress,
     ):
-        report = write_blocks(index, blocks, cast(BinaryIO, file), progress)
+        report = write_blocks(index, blocks, file, progress)
         if not report["facts_found"]:
             raise _nothing_found(report)
     return report

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from relspace.data.documents import TITLE_ROWS, bare, keyed_records
 from relspace.data.files import error_at, quote
+from relspace.data.labels import spelling_key
 from relspace.data.tables import cell_text, table_rows
 from relspace.errors import UserError
 
@@ -30,6 +31,7 @@ NAME_COLUMN = re.compile(
 )
 LIST_COLUMN = re.compile(r".*(names|labels|aliases|synonyms|forms|aka)")
 TYPE_COLUMN = re.compile("(entity)?type")
+NAME_LIKE = re.compile(r" |^([A-Z][a-z]+_?)+$")
 VALUES_AT_ONCE = 2**12
 # Fewer rows say too little about which column is which.
 ROWS_TO_JUDGE_ORDER = 10
@@ -200,15 +202,16 @@ def _numbered(*columns: pa.ChunkedArray) -> tuple[pa.Array, list[np.ndarray]]:
 
 
 def _are_names(ids: pa.Array) -> bool:
-    """Codes such as Q42 have no spaces and no letters beyond ASCII, and many names do."""
+    """Codes such as Q42 have no spaces, no letters beyond ASCII, and are no capitalised words."""
     sample = ids[:: max(1, len(ids) // 1000)].to_pylist()
-    return 10 * sum(" " in value or not value.isascii() for value in sample) >= len(sample)
+    names = sum(not value.isascii() or bool(NAME_LIKE.search(value)) for value in sample)
+    return 10 * names >= len(sample)
 
 
 def _check_spellings(path: Path, relations: list[str]) -> None:
     spellings: dict[str, str] = {}
     for relation in relations:
-        if (earlier := spellings.setdefault(relation.casefold(), relation)) != relation:
+        if (earlier := spellings.setdefault(spelling_key(relation), relation)) != relation:
             raise UserError(
                 f"{path} has the relations {quote(earlier)} and {quote(relation)}; use one spelling"
             )

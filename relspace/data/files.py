@@ -3,6 +3,7 @@
 import gzip
 import io
 import reprlib
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from relspace.errors import UserError
+from relspace.runtime.atomic import atomic_file
 
 MAX_ROW_CHARACTERS = 16_000_000
 ROW_TOO_LONG = f"the row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters"
@@ -23,6 +25,12 @@ _SHORT.maxstring, _SHORT.maxlist, _SHORT.maxlevel = 80, 20, 2
 def quote(value: object) -> str:
     """A user's value for a message: short, and with control characters escaped."""
     return _SHORT.repr(value)
+
+
+def escape_unencodable_output() -> None:
+    """Where the locale cannot show a label or a path, print it escaped instead of failing."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def error_at(path: Path, line: int, cause: object) -> UserError:
@@ -41,6 +49,17 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
             yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise UserError(f"{path} is a damaged gzip file: {error}") from None
+
+
+@contextmanager
+def create_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """A file that appears whole or not at all, gzipped if its name ends in .gz."""
+    with (
+        atomic_file(path) as unfinished,
+        unfinished.open("wb") as plain,
+        gzip.GzipFile("", "wb", 3, plain, mtime=0) if path.suffix.lower() == ".gz" else plain as file,
+    ):
+        yield cast(IO[bytes], file)
 
 
 @contextmanager

@@ -8,10 +8,11 @@ from relspace.errors import UserError
 
 SIDE_FILE = re.compile(
     r"(readme|licen[cs]e|copying|notice|citation|manifest|dataset_infos?|_success)(\..*)?"
-    r"|(\w+2(id|scope|negpair|name|label|wiki)|id2\w+|rel_info|relation_(list|names?)|relations)\.\w+"
+    r"|(\w+2(id|scope|negpair|name|label|wiki)|id2\w+|rel_info|relation_(list|names?))\.\w+"
     r"|.*\.(md|rst|pdf|py|pl|sh|ipynb|ya?ml|toml|log|png)|thumbs\.db|desktop\.ini",
     re.IGNORECASE,
 )
+LAMA_RELATION = re.compile(r"P\d+\.jsonl")
 HIDDEN = (".", "~$", "__MACOSX", "__pycache__")
 # Three arrangements of the same sentences, the fullest first.
 CP_CORPUS = ("exclude_fewrel_distant.json", "cpdata.json", "mtbdata.json")
@@ -27,8 +28,10 @@ def _data_files(folder: Path) -> list[Path]:
         and path.stat().st_size
     ]
     names = {path.name.removesuffix(".gz") for path in files}
-    copies = [name for name in CP_CORPUS if name in names][1:]
-    return [path for path in files if path.name.removesuffix(".gz") not in copies]
+    passed_over = [name for name in CP_CORPUS if name in names][1:]
+    if any(LAMA_RELATION.fullmatch(name) for name in names):
+        passed_over.append("relations.jsonl")  # LAMA's templates; elsewhere a likely name for the data itself
+    return [path for path in files if path.name.removesuffix(".gz") not in passed_over]
 
 
 def expand_paths(paths: Path | Sequence[Path]) -> list[Path]:

@@ -1,6 +1,5 @@
 """The JSON line that holds an instance on disk: OpenNRE's, with character offsets."""
 
-import gzip
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -9,14 +8,13 @@ from typing import Any
 
 import orjson
 
-from relspace.data.files import quote
+from relspace.data.files import create_bytes, quote
 from relspace.data.instance import Entity, Instance, Word
 from relspace.data.labels import as_labels, tidy
 from relspace.data.mentions import check_name, occurrences
 from relspace.data.report import ROW_ERRORS, explain
 from relspace.data.spans import checked_span, join_words, whole_number, word_span
 from relspace.errors import UserError
-from relspace.runtime.atomic import atomic_file
 
 Record = dict[str, Any]
 
@@ -115,11 +113,7 @@ def write_instances(path: Path, instances: Iterable[Instance]) -> int:
     """Write the file whole or not at all, gzipped if its name ends in .gz. Returns the count."""
     lines = (orjson.dumps(to_record(instance)) for instance in instances)
     count = 0
-    with (
-        atomic_file(path) as partial,
-        partial.open("wb") as plain,
-        gzip.GzipFile("", "wb", 3, plain, mtime=0) if path.suffix.lower() == ".gz" else plain as file,
-    ):
+    with create_bytes(path) as file:
         while block := list(islice(lines, 256)):
             file.write(b"\n".join(block) + b"\n")
             count += len(block)

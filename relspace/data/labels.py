@@ -43,6 +43,12 @@ def is_no_relation(label: str, given: str | None = None) -> bool:
     return _bare(label) in USUAL_NAMES if given is None else label == given
 
 
+def spelling_key(label: str) -> str:
+    """The same for two labels that are one, typed in two ways."""
+    folded = unicodedata.normalize("NFKC", label).casefold()
+    return _bare(folded) if is_no_relation(folded) else " ".join(folded.rstrip(".").replace("_", " ").split())
+
+
 def no_relation_label(labels: Iterable[str], given: str | None = None) -> str | None:
     """The one of `labels` that means no relation, or None. A `given` label must be among them."""
     known = sorted(set(labels))

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+NAME_THE_LABEL = "in a table, --label-column names the column"
+
 
 @dataclass(frozen=True)
 class ReadOptions:

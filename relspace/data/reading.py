@@ -2,7 +2,6 @@
 
 import re
 import sys
-import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,8 +11,8 @@ from relspace.data.files import open_text, quote
 from relspace.data.folders import check_readable, expand_paths
 from relspace.data.formats.detection import open_source
 from relspace.data.instance import Instance
-from relspace.data.labels import as_labels
-from relspace.data.options import ReadOptions
+from relspace.data.labels import as_labels, spelling_key
+from relspace.data.options import NAME_THE_LABEL, ReadOptions
 from relspace.data.report import ROW_ERRORS, ReadReport, explain
 from relspace.data.spans import compose_accents
 from relspace.errors import UserError
@@ -24,6 +23,9 @@ Labels = tuple[str, ...]
 
 DEFAULT_OPTIONS = ReadOptions()
 CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
+SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(REF|VALUE|NUM|NULL|DIV/0|SPILL)!)")
+# pandas writes whole numbers so once their column has a blank.
+WHOLE_DECIMAL = re.compile(r"^(-?\d+)\.0$")
 
 
 def _label_names(path: Path | None) -> dict[str, str]:
@@ -51,13 +53,15 @@ class _KnownLabels(dict[Labels, Labels]):
 
     def __missing__(self, labels: Labels) -> Labels:
         if self._required and not labels:
-            raise UserError("the row has no label (in a table, --label-column names the column)")
-        renamed = tuple(dict.fromkeys(self._names.get(label, label) for label in labels))
+            raise UserError(f"the row has no label ({NAME_THE_LABEL})")
+        plain = (WHOLE_DECIMAL.sub(r"\1", label) for label in labels)
+        renamed = tuple(dict.fromkeys(self._names.get(label, label) for label in plain))
         for label in renamed:
             if CONTROL_CHARACTER.search(label):
                 raise UserError(f"the label {quote(label)} holds a line break or another control character")
-            spelling = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
-            if (earlier := self._spellings.setdefault(spelling, label)) != label:
+            if SPREADSHEET_ERROR.fullmatch(label):
+                raise UserError(f"the label {quote(label)} is the error of a spreadsheet's formula")
+            if (earlier := self._spellings.setdefault(spelling_key(label), label)) != label:
                 raise UserError(
                     f"the label {quote(label)} was spelt {quote(earlier)} before; use one spelling"
                 )
@@ -107,9 +111,9 @@ def read_instances(
     names = _label_names(options.label_names)
     notes = report or ReadReport()
     for path, files in groups:
-        empty = True
+        empty, known = True, _KnownLabels(names, labelled)
         for file in files:
-            instances = _read_file(file, options, notes, _KnownLabels(names, labelled))
+            instances = _read_file(file, options, notes, known)
             if first := next(instances, None):
                 empty = False
                 yield first

@@ -192,4 +192,5 @@ def _sheet_rows(path: Path, name: str | None) -> Iterator[Row]:
             raise UserError(f"{path} has no sheet {quote(name)}, only {quote(list(sheets))}")
         sheet = max(sheets.values(), key=_filled_cells) if name is None else sheets[name]
         for number, values in enumerate(sheet.values, 1):
-            yield number, [cell_text(value) for value in values]
+            # Excel escapes the carriage return of a pasted line break, and openpyxl leaves it so.
+            yield number, [cell_text(value).replace("_x000D_", "\r") for value in values]

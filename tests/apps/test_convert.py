@@ -1,3 +1,4 @@
+import io
 import json
 
 import pytest
@@ -21,6 +22,21 @@ def test_files_are_joined(tmp_path, source, capsys):
     assert convert(source, table, "--out", out, "--text-column", "Satz", "--json") == 0
     assert json.loads(capsys.readouterr().out)["instances"] == 8
     assert shown(out) == EXPECTED * 2
+
+
+def test_rows_without_a_label_are_counted(tmp_path, capsys):
+    table = write(tmp_path / "t.csv", delimited([[*HEADER[:3], "Art"], *ROWS]))
+    assert convert(table, "--out", tmp_path / "out.jsonl") == 0
+    assert "4 have no label (in a table, --label-column" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("command", [["inspect"], ["convert", "--out", "관계.jsonl"]])
+def test_an_ascii_terminal_gets_escapes(tmp_path, monkeypatch, command):
+    write(tmp_path / "t.csv", delimited([HEADER, [*ROWS[0][:3], "관계"]]))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert main([*command, "t.csv"]) == 0
+    assert rb"\uad00\uacc4" in terminal.buffer.getvalue()
 
 
 def test_an_input_is_never_replaced(tmp_path, source, capsys):

@@ -54,6 +54,11 @@ def test_entities_that_are_names_keep_them_beside_their_aliases(tmp_path):
     assert {name for _, name in names_of(base)} == {"Ada Voss", "Ada", "Acme_Ltd", "Acme Ltd"}
 
 
+def test_names_of_one_word_are_not_taken_for_codes(tmp_path):
+    base = load(tmp_path, "Gates\tfounded\tMicrosoft\n", "Microsoft\tMSFT\n")
+    assert {name for _, name in names_of(base)} == {"Gates", "Microsoft", "MSFT"}
+
+
 def test_kinds_of_space_and_accent_do_not_make_two_entities(tmp_path):
     base = load(tmp_path, "Zoë Ek\tr\tAcme\nZoe\u0308\u00a0Ek\ts\tAcme\n")
     assert base.entities.to_pylist() == ["Zoë Ek", "Acme"]
@@ -70,6 +75,7 @@ def test_types_follow_their_entities(tmp_path):
         ("a\tr\tb\nc\tr\n", None, "line 2: the tail is missing"),
         ("a,r,b\nAcme, Inc.,r,b\na,r,c\n", None, "line 2: the row has 4 cells"),
         ("a,Born in,b\nc,born in,d\n", None, "use one spelling"),
+        ("a,born_in,b\nc,born in,d\n", None, "use one spelling"),
         ("head,relation,tail\n", None, "holds no facts"),
         ("".join(f"h{n}\tt{n}\tr\n" for n in range(10)), None, "does not look like relations"),
         ("Q1\tr\tQ2\n", "1\tAda\n2\tAcme\n", "ids such as 'Q1'"),

@@ -36,6 +36,10 @@ BAD_ROWS = {
     "holds 'Ada', but its name is 'Eve'": LINE + with_head(name="Eve", pos=[0, 3]) + LINE,
     "holds 'audit', but its name is 'audits'": LINE + with_head(name="audits", pos=[4, 9]) + LINE,
     "'Knows' was spelt 'knows'": LINE + lines([{**GOOD, "relation": "Knows"}]) + LINE,
+    "'no relation' was spelt 'NoRelation'": lines(
+        {**GOOD, "relation": label} for label in ("NoRelation", "no relation", "knows")
+    ),
+    "error of a spreadsheet": LINE + lines([{**GOOD, "relation": "#N/A"}]) + LINE,
     "control character": LINE + lines([{**GOOD, "relation": "x\0"}]) + LINE,
     "wrong kind": LINE + "[1]\n" + LINE,
     "nested deeper": LINE + "[" * 5000 + "]" * 5000 + "\n" + LINE,
@@ -68,6 +72,12 @@ BAD_FILES = {
     "two columns are named 'relation'": delimited([[*HEADER, "relation"], [*ROWS[0], "x"]]),
     "do not give both entities": "text,label\nAda met Bob,r\n",
     "cannot tell the format": "Just some prose.\n",
+    "cannot tell the format.*married": "Ada,married,Bob,Ada married Bob.\n",
+    "cannot tell the format.*friend": "<e1>Ada</e1> met <e2>Bob</e2>, her friend.\n",
+    "under both 'train' and 'test'": json.dumps({"train": [GOOD], "test": [GOOD]}),
+    "all hold marked sentences": json.dumps({"a": [EXPECTED[0][0]], "b": [EXPECTED[1][0]]}),
+    "stored by column": json.dumps({"text": {"0": EXPECTED[0][0]}}),
+    "no JSON object with a sentence": json.dumps([EXPECTED[0][0]]),
     "code fence": f"```\n{LINE}```\n",
     "line 1: broken JSON": "{'text': 'Ada'}\n",
     "line 3: broken JSON: expected ',' or ']', found the end": f"[\n{LINE}",
@@ -163,6 +173,19 @@ def test_a_folder_is_its_data_files_in_order(tmp_path):
     assert read(tmp_path)[1].format == "table, OpenNRE"
     write(tmp_path / "stray.txt", "something else")
     with pytest.raises(UserError, match=r"stray\.txt"):
+        read(tmp_path)
+
+
+def test_a_file_called_relations_is_data_except_in_lama(tmp_path):
+    data = [write(tmp_path / "relations.csv", TABLE), write(tmp_path / "relations.jsonl", LINE)]
+    assert expand_paths(tmp_path) == data
+    assert [write(tmp_path / "P19.jsonl", LINE), data[0]] == expand_paths(tmp_path)
+
+
+def test_the_files_of_a_folder_spell_a_label_alike(tmp_path):
+    write(tmp_path / "a.jsonl", LINE)
+    write(tmp_path / "b.jsonl", LINE.replace("knows", "Knows"))
+    with pytest.raises(UserError, match=r"b\.jsonl, line 1: .* was spelt 'knows'"):
         read(tmp_path)
 
 

@@ -1,13 +1,15 @@
 """`relspace convert`: any readable file to JSON lines."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tyro.conf import Positional
 
-from relspace.data.files import plain_suffix
-from relspace.data.options import ReadOptions
+from relspace.data.files import escape_unencodable_output, plain_suffix
+from relspace.data.instance import Instance
+from relspace.data.options import NAME_THE_LABEL, ReadOptions
 from relspace.errors import UserError
 
 
@@ -47,10 +49,21 @@ def run(arguments: Arguments) -> None:
     if not arguments.files:
         raise UserError("name at least one file to convert")
     _check_output(arguments, [*expand_paths(arguments.files), *filter(None, [arguments.read.label_names])])
-    report = ReadReport()
-    count = write_instances(arguments.out, read_instances(arguments.files, arguments.read, report=report))
+    report, unlabelled = ReadReport(), 0
+
+    def instances() -> Iterator[Instance]:
+        nonlocal unlabelled
+        for instance in read_instances(arguments.files, arguments.read, report=report):
+            unlabelled += not instance.labels
+            yield instance
+
+    count = write_instances(arguments.out, instances())
+    escape_unencodable_output()
     if arguments.json:
-        print(json.dumps({"out": str(arguments.out), "instances": count, **report.to_json()}))
+        written = {"out": str(arguments.out), "instances": count, "unlabelled": unlabelled}
+        print(json.dumps(written | report.to_json()))
     else:
         notes = report.summary() and f" ({report.summary()})"
         print(f"wrote {count:,} instances from {report.format} to {arguments.out}{notes}")
+        if unlabelled:
+            print(f"{unlabelled:,} have no label ({NAME_THE_LABEL})")

@@ -8,7 +8,8 @@ from typing import Any
 
 from tyro.conf import Positional
 
-from relspace.data.options import ReadOptions
+from relspace.data.files import escape_unencodable_output
+from relspace.data.options import NAME_THE_LABEL, ReadOptions
 
 LABELS_SHOWN = 100
 
@@ -43,7 +44,7 @@ def _describe(found: dict[str, Any], notes: str) -> Iterator[str]:
             for unit in ("words", "characters")
         },
         "entity types": len(found["types"]),
-        "unlabelled": found["unlabelled"] and f"{found['unlabelled']:,}",
+        "unlabelled": found["unlabelled"] and f"{found['unlabelled']:,} ({NAME_THE_LABEL})",
         "several labels": found["several_labels"] and f"{found['several_labels']:,}",
         "no relation": found["no_relation"] and f"{found['no_relation']} ({found['no_relation_share']:.1%})",
         "notes": notes,
@@ -81,4 +82,5 @@ def run(arguments: Arguments) -> None:
         result |= {"other": results[1], "overlap": shared}
         lines.append("shared")
         lines += [f"  {name.replace('_', ' '):<16}{count:,}" for name, count in shared.items()]
+    escape_unencodable_output()
     print(json.dumps(result) if arguments.json else "\n".join(lines))

@@ -68,7 +68,7 @@ def semeval_records(path: Path) -> Iterator[tuple[int, list[str]]]:
     """Each sentence's line with the line after it, which is its label; comments are passed over."""
     first, lines = 0, list[str]()
     for number, line in numbered_lines(path):
-        if line.lstrip().startswith("Comment"):
+        if line.lstrip().startswith("Comment:"):
             continue
         if len(lines) == 2 or (lines and (_NUMBERED.match(line) or is_marked(line))):
             yield first, lines

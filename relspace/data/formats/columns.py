@@ -11,15 +11,19 @@ from relspace.data.options import ReadOptions
 from relspace.errors import UserError
 
 # Usual names, compared by their letters and digits alone. Of several present, the first listed wins.
-TEXT = ("text", "sentence", "sent", "token", "tokens", "markedtext", "context", "content", "input", "words")
+TEXT = (
+    *("text", "sentence", "sent", "token", "tokens", "markedtext", "sentencetext"),
+    *("context", "content", "input", "words", "문장", "句子", "文本"),
+)
 LABEL = (
     *("relation", "relations", "relationname", "relationtype", "relationlabel", "relationship"),
-    *("label", "labels", "predicate", "rel", "r", "class"),
+    *("label", "labels", "predicate", "rel", "r", "class", "relationid", "goldlabel", "관계", "关系"),
 )
 ROW_ID = ("id", "guid", "uid")
 ROLES = (
     *(("head", "tail"), ("h", "t"), ("subject", "object"), ("subj", "obj"), ("sub", "obj")),
     *(("e1", "e2"), ("entity1", "entity2"), ("ent1", "ent2"), ("arg1", "arg2"), ("source", "target")),
+    *(("주어", "목적어"), ("实体1", "实体2"), ("头实体", "尾实体")),
 )
 _UNITS = ("", "idx", "index", "offset", "pos", "char", "token", "word", "byte")
 ENTITY_FIELDS = {

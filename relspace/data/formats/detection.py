@@ -20,11 +20,13 @@ from relspace.data.report import explain
 from relspace.data.tables import container_of, parquet_records
 from relspace.errors import UserError
 
-JSON_START = re.compile(r"""\s*(\{\s*(["'{}]|\Z)|\[\s*(\{|\[\s*[\["]|\]|\Z))""")
+JSON_START = re.compile(r"""\s*(\{\s*(["'{}]|\Z)|\[\s*([{"]|\[\s*[\["]|\]|\Z))""")
 GROUPED_START = re.compile(r'\s*\{\s*(?:"[^"]*"\s*:\s*\[\s*\]\s*,\s*)*"([^"]*)"\s*:\s*\[\s*\{')
 # `{key: [{...` also starts these formats' rows, and the wrappers below hold rows but name no relation.
 ROW_KEYS = {"entities", "triples", "evidences", "labels", "relations", "metadata"}
 WRAPPER_KEYS = {"data", "rows", "records", "instances", "examples", "items", "train", "dev", "test"}
+# A label or an id that hangs on a marked line by a separator, with no space after it as prose would have.
+EXTRA_CELL = re.compile(r'\t|^[\w:/-]+[,;|](?![\s\d])|\D([,;]|\| ?)\w[\w:/-]*$|^".*"[,;|]\S', re.ASCII)
 IN_JSON = "line {line} (record {ordinal})"
 
 
@@ -64,9 +66,14 @@ def _record_source(
 
 
 def _labelled_by_key(path: Path) -> Iterator[tuple[int, Any]]:
+    """FewRel's and CP's keys are relations. Any other key only wraps rows, and two may be train and test."""
+    wrapper = None
     for line, (key, record) in grouped_json_values(path):
-        if type(record) is dict and key not in WRAPPER_KEYS and "relation" not in record:
-            record["relation"] = key
+        if type(record) is dict and "h" in record and "tokens" in record and key not in WRAPPER_KEYS:
+            record.setdefault("relation", key)
+        elif type(record) is dict and key != (wrapper := wrapper or key):
+            keys = f"{quote(wrapper)} and {quote(key)}"
+            raise error_at(path, line, f"there are rows under both {keys}; give one list of rows a file")
         yield line, record
 
 
@@ -93,7 +100,8 @@ def _text_source(path: Path, options: ReadOptions) -> Source | None:
     if is_marked(lines[0]) and benchmarks.SEMEVAL_SENTENCE.fullmatch(lines[0]):
         return Source("SemEval", benchmarks.semeval_records(path), benchmarks.parse_semeval)
     marked = [line for line in lines if is_marked(line)]
-    tabular = plain_suffix(path) == ".csv" or sum("\t" in line for line in marked) * 2 > len(marked)
+    with_cells = sum(bool(EXTRA_CELL.search(line)) for line in marked)
+    tabular = plain_suffix(path) == ".csv" or with_cells * 2 > len(marked)
     if (tabular or not is_marked(lines[0])) and (source := table_source(path, "table", options)):
         return source
     if marked and not tabular:

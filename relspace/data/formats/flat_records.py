@@ -25,7 +25,8 @@ from relspace.errors import UserError
 MAX_LITERAL_CHARACTERS = 100_000
 STANFORD_COLUMNS = ("stanford_pos", "stanford_ner", "stanford_head", "stanford_deprel")
 
-_LITERAL = re.compile(r"""\s*(\{['"].*\}|\[['"].*['"]\])\s*""", re.DOTALL)
+_LITERAL = re.compile(r"""\s*(\{['"].*\}|\[['"].*['"]\]|\[[\d, ]*\])\s*""", re.DOTALL)
+_STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 _TWO_NUMBERS = re.compile(r"[\s\[(]*(\d+)[-,:;\s]+(\d+)[\s\])]*")
 BLANK = (None, "")
 NAME_THE_CONVENTION = "give --offset-unit and --offset-end, or add columns with the entities' names"
@@ -50,7 +51,10 @@ def unpack(cell: Any) -> Any:
             return orjson.loads(as_json)
         except orjson.JSONDecodeError:
             with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-                return ast.literal_eval(cell.strip())
+                value = ast.literal_eval(cell.strip())
+                # NumPy prints a list without commas, which Python reads as one joined string.
+                joined = type(value) is list and len(value) == 1 and type(value[0]) is str
+                return [ast.literal_eval(part) for part in _STRING.findall(cell)] if joined else value
     return cell
 
 
@@ -59,6 +63,9 @@ def _mention(record: dict[Any, Any], columns: EntityColumns, role: str) -> Menti
     if type(name) is dict:
         return _mention(name, entity_columns(tuple(name)), role)
     start, end, span = record.get(columns.start), record.get(columns.end), record.get(columns.span)
+    if type(name) is list:
+        is_span = [type(part) for part in name] == [int, int]
+        name, span = (None, name) if is_span else (record[columns.name], span)
     if start is None and span not in BLANK:
         found = _TWO_NUMBERS.fullmatch(span) if type(span) is str else None
         if not found and (type(span) is not list or len(span) != 2):
@@ -92,6 +99,8 @@ class Layout:
         value = unpack(record.get(self.columns.text))
         if type(value) is list:
             return join_words(value)
+        if type(value) is dict:
+            raise UserError("the sentences are stored by column; save one JSON object for each row")
         if type(value) is not str or not value.strip():
             raise UserError(f"the row has no sentence in {quote(self.columns.text)}")
         return value, None

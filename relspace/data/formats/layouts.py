@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from relspace.data.files import quote
 from relspace.data.formats.benchmarks import has_chemprot_markers
-from relspace.data.formats.columns import bare, find_columns, flagged_columns
+from relspace.data.formats.columns import TEXT, bare, find, find_columns, flagged_columns
 from relspace.data.formats.flat_records import BLANK, NAME_THE_CONVENTION, Layout, Mention
 from relspace.data.json_lines import Record
 from relspace.data.marked_text import is_marked
@@ -89,11 +90,15 @@ def _marked_column(records: Sequence[Record], options: ReadOptions) -> tuple[str
             for column, value in record.items()
             if has_markers(" ".join(map(str, value)) if type(value) is list else str(value))
         )
-        for column, count in marked.most_common():
-            if count * 2 >= len(records) and (
-                not options.text_column or bare(column) == bare(options.text_column)
-            ):
-                return column, style
+        columns = [
+            column
+            for column, count in marked.items()
+            if count * 2 >= len(records) and bare(column) == bare(options.text_column or column)
+        ]
+        if column := find(columns, TEXT) or (columns[0] if len(columns) == 1 else None):
+            return column, style
+        if columns:
+            raise UserError(f"{quote(columns)} all hold marked sentences; choose one with --text-column")
     return None, None
 
 

@@ -11,6 +11,7 @@ from relspace.data.formats.layouts import find_layout
 from relspace.data.formats.source import Counts, Parser
 from relspace.data.instance import Instance
 from relspace.data.json_lines import Record, parse_record
+from relspace.data.mentions import inside_word
 from relspace.data.options import ReadOptions
 from relspace.data.report import ROW_ERRORS
 from relspace.errors import UserError
@@ -29,6 +30,20 @@ def _names_confirm(record: Record) -> bool:
         return bool(record["h"].get("name")) and not counts
     except ROW_ERRORS:
         return False
+
+
+def _parse_by_token(record: Record, counts: Counts) -> tuple[Instance]:
+    return (parse_record({**record, "text": None}, counts),)
+
+
+def _counts_characters(record: Record) -> bool:
+    """Whether the offsets into `text` hold the names or, without names, cut no word."""
+    try:
+        instance = parse_record(record, Counter())
+    except ROW_ERRORS:
+        return False
+    places = (instance.head.start, instance.head.end, instance.tail.start, instance.tail.end)
+    return bool(record["h"].get("name")) or not any(inside_word(instance.text, place) for place in places)
 
 
 def _is_plain_opennre(record: Record, options: ReadOptions) -> bool:
@@ -65,7 +80,10 @@ def named_format(record: Any, options: ReadOptions) -> tuple[str, Parser] | None
         if "tokens" in lists and place and type(place[0]) is list:
             return CP, distant.parse_cp
         if _is_plain_opennre(record, options):
-            return "OpenNRE", _parse_opennre
+            if "text" not in record or _counts_characters(record):
+                return "OpenNRE", _parse_opennre
+            if not lists.isdisjoint(("token", "tokens")):
+                return "OpenNRE", _parse_by_token
     return None
 
 

@@ -1,5 +1,6 @@
 """Finding a table's header, or its layout if it has none."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -22,6 +23,8 @@ from relspace.data.tables import Row, sheet_names, table_rows
 from relspace.errors import UserError
 
 HEADER_WITHIN_ROWS = 30
+ROW_NUMBER = re.compile(r"(?:(?:s|sent|row|id|ex|train|dev|test)[-_]?)?(\d+)", re.IGNORECASE)
+SENTENCE_ENDS = tuple(".!?。！？")
 FINRE_HEADER = ("head", "tail", "relation", "text")
 
 
@@ -54,20 +57,20 @@ def _guess_marked_header(rows: Sequence[Row]) -> list[str] | None:
     """Marked sentences, with at most a label and a first column of rising numbers, which are ids."""
     first = _trimmed(rows[0][1])
     header = ["text" if is_marked(cell) else "label" if cell else "" for cell in first]
-    numbers = [cells[0].strip() for _, cells in rows]
-    if all(number.isdecimal() for number in numbers) and all(
-        float(a) < float(b) for a, b in pairwise(numbers)
-    ):
+    numbers = [float(found[1]) for _, cells in rows if (found := ROW_NUMBER.fullmatch(cells[0].strip()))]
+    if len(numbers) == len(rows) and all(a < b for a, b in pairwise(numbers)):
         header[0] = "id"
+    last_cells = (_trimmed(cells)[-1] for _, cells in rows)
+    if sum(cell.endswith(SENTENCE_ENDS) and not is_marked(cell) for cell in last_cells) * 2 > len(rows):
+        return None  # these are no labels, but the ends of sentences with an unquoted comma
     return header if header.count("text") == 1 and header.count("label") <= 1 else None
 
 
 def _is_finre(rows: Sequence[Row]) -> bool:
-    trimmed = [_trimmed(cells) for _, cells in rows]
-    fitting = [
-        cells for cells in trimmed if len(cells) == 4 and cells[0] in cells[3] and cells[1] in cells[3]
-    ]
-    return len(fitting) * 2 > len(rows)
+    """Head, tail, relation, text. If the third cell is as often in the text, it may be the tail."""
+    fours = [cells for cells in (_trimmed(cells) for _, cells in rows) if len(cells) == 4]
+    second, third = (sum(row[0] in row[3] and row[n] in row[3] for row in fours) for n in (1, 2))
+    return second * 2 > len(rows) and second > third
 
 
 def _header_parser(header: list[str], rows: Sequence[Row], options: ReadOptions) -> tuple[str | None, Parser]:
@@ -98,7 +101,9 @@ def _headed_source(
         if _is_finre(first):
             return None
         raise error_at(path, line, error) from None
-    return Source(public or kind, islice(rows, place + 1, None), parse)
+    # Files that were joined end to end repeat their header.
+    below = (row for row in islice(rows, place + 1, None) if row[1] != first[place][1])
+    return Source(public or kind, below, parse)
 
 
 def _headless_source(

@@ -5,6 +5,7 @@ import gzip
 import json
 import unicodedata
 
+import numpy
 import openpyxl
 import pyarrow
 import pyarrow.parquet
@@ -80,6 +81,11 @@ def rebel_record(text, head, tail, label):
     return {"triples": [{"subject": subject, "predicate": {"uri": label}, "object": target}], "text": text}
 
 
+def inclusive_record(text, head, tail, label):
+    h, t = ({"pos": [text.index(name), characters(text, name)[1] - 1]} for name in (head, tail))
+    return {"text": text, "h": h, "t": t, "relation": label}
+
+
 def dialogue(text, head, tail, label):
     return [[text], [{"x": head, "y": tail, "r": [label], "t": [""]}]]
 
@@ -95,6 +101,9 @@ FILES = {
     "array.json": ("OpenNRE", json.dumps(each(opennre), indent=1)),
     "indented.jsonl": ("OpenNRE", "\n".join(json.dumps(record, indent=2) for record in each(opennre))),
     "wrapped.json": ("OpenNRE", json.dumps({"data": each(opennre)})),
+    "named_wrapper.json": ("JSON", json.dumps({"notes": [{"text": t, "label": r} for t, r in EXPECTED]})),
+    "inclusive.jsonl": ("JSON lines", lines(each(inclusive_record))),
+    "text_and_tokens.jsonl": ("OpenNRE", lines({**token_record(*row), "text": row[0]} for row in ROWS)),
     "fewrel.json": ("FewRel", json.dumps({row[3]: [fewrel_record(*row)] for row in ROWS})),
     "fewrel_indented.json": ("FewRel", json.dumps({row[3]: [fewrel_record(*row)] for row in ROWS}, indent=1)),
     "mtbdata.json": ("CP/MTB", json.dumps(each(cp_record))),
@@ -123,6 +132,12 @@ FILES = {
     "reversed.csv": ("table", delimited([*([*row[::-1], ""] for row in [HEADER, *ROWS]), [""] * 5])),
     "offsets.csv": ("table", delimited([OFFSET_HEADER, *each(offset_row)])),
     "marked.csv": ("table", delimited([("Example", "Label"), *EXPECTED])),
+    "marked.txt": ("table", delimited(EXPECTED)),
+    "label_first.txt": ("table", delimited([row[::-1] for row in EXPECTED], delimiter=";")),
+    "joined.csv": ("table", delimited([HEADER, *ROWS[:2], HEADER, *ROWS[2:]])),
+    "korean.csv": ("table", delimited([("문장", "주어", "목적어", "관계"), *ROWS])),
+    "chinese.csv": ("table", delimited([("句子", "实体1", "实体2", "关系"), *ROWS])),
+    "numpy.csv": ("table", delimited([HEADER, *([numpy.array(row[0].split()), *row[1:]] for row in ROWS)])),
     "label_first.tsv": ("table", "".join(f"{label}\t{text}\n" for text, label in EXPECTED)),
     "numbered.tsv": ("table", "".join(f"{n}\t{text}\t{label}\n" for n, (text, label) in enumerate(EXPECTED))),
 }
@@ -153,6 +168,45 @@ def test_accents_stored_apart_are_composed(tmp_path, name):
 def test_options_for_a_table_leave_standard_files_alone(tmp_path, name):
     options = {"text_column": "Satz", "offset_unit": "byte", "offset_end": "exclusive"}
     assert shown(write(tmp_path / name, FILES[name][1]), **options) == EXPECTED
+
+
+MARKED = EXPECTED[1][0]
+
+
+@pytest.mark.parametrize(
+    ("content", "labels"),
+    [
+        (
+            f"text,labels\n{MARKED},\"[1, 2]\"\n{MARKED},[]\n{MARKED},['a' 'b']\n",
+            [("1", "2"), (), ("a", "b")],
+        ),
+        (f"text,label\n{MARKED},1.0\n{MARKED},1\n{MARKED},None\n", [("1",), ("1",), ("None",)]),
+        (f"s1\t{MARKED}\ns2\t{MARKED}\n", [(), ()]),
+        (f"P1\t{MARKED}\nP2\t{MARKED}\n", [("P1",), ("P2",)]),
+        (json.dumps({"sentences": [{"text": MARKED}]}), [()]),
+        (lines([{"text": ROWS[1][0], "head": [33, 43], "tail": [8, 17]}]), [()]),
+        (f'1\t"{MARKED}"\nCommentator\nComment: none\n', [("Commentator",)]),
+    ],
+)
+def test_labels_are_neither_lost_nor_made_up(tmp_path, content, labels):
+    assert shown(write(tmp_path / "a.txt", content)) == [(MARKED, *row) for row in labels]
+
+
+def test_a_workbook_keeps_its_line_breaks_and_has_a_size_limit(tmp_path, monkeypatch):
+    workbook, path = openpyxl.Workbook(), tmp_path / "a.xlsx"
+    workbook.active.append(HEADER)
+    workbook.active.append(["Ada_x000D_\nmet Bob", "Ada", "Bob", "r"])
+    workbook.save(path)
+    assert shown(path) == [("<e1>Ada</e1>\r\nmet <e2>Bob</e2>", "r")]
+    monkeypatch.setattr("relspace.data.tables.MAX_WORKBOOK_BYTES", path.stat().st_size)
+    with pytest.raises(UserError, match=r"a\.xlsx unpacks to more than"):
+        read(path)
+
+
+def test_a_document_with_too_many_pairs_is_refused(tmp_path):
+    record = {"sentence": ["a"] * 1001, "ner": [[n, n, "x"] for n in range(1001)], "relations": []}
+    with pytest.raises(UserError, match=r"line 1: .* limit of 1,000,000 entity pairs"):
+        read(write(tmp_path / "a.jsonl", lines([record])))
 
 
 def test_marked_lines(tmp_path):
