@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from relspace.apps import entities
-from relspace.apps.raw_documents import readable_documents
 from relspace.apps.terminal import without_controls
 from relspace.apps.text_options import TextOptions
-from relspace.data.documents import Document, document_files
+from relspace.data.documents import Document, document_files, read_documents
+from relspace.data.files import quote
 from relspace.data.instance import Entity, Instance
 from relspace.data.sentences import split_sentences
 from relspace.data.spans import checked_span
@@ -36,6 +36,7 @@ class Candidates:
     def __init__(self, paths: Sequence[Path], options: TextOptions, device: str | None = None) -> None:
         self._files, self._options = document_files(paths), options
         self._types = {kind.casefold() for kind in options.entity_types}
+        self._types_seen = set[str]()
         self.counts = Counter(documents=0, bad_documents=0, sentences=0, sentences_too_large=0, pairs=0)
         if options.names:
             self._find = entities.listed_names(options.names, options.ignore_case)
@@ -46,7 +47,7 @@ class Candidates:
 
     def __iter__(self) -> Iterator[Candidate]:
         batch, size = [], 0
-        for document in readable_documents(self._files, self._options.text_field, self._skip):
+        for document in read_documents(self._files, self._options.text_field, self._skip):
             batch.append(document)
             if (size := size + len(document.text) + 1) >= CHARACTERS_AT_ONCE:
                 yield from self._of_batch(batch)
@@ -54,6 +55,9 @@ class Candidates:
         yield from self._of_batch(batch)
         if not self.counts["documents"]:
             raise UserError("no document could be read")
+        if self._types_seen and self._types.isdisjoint(kind.casefold() for kind in self._types_seen):
+            seen = quote(sorted(self._types_seen))
+            print(f"note: no entity has one of --entity-types; they have {seen}", file=sys.stderr)
 
     def _skip(self, error: object) -> None:
         self.counts["bad_documents"] += 1
@@ -72,6 +76,7 @@ class Candidates:
         for document, mentions in zip(batch, found, strict=True):
             self.counts["documents"] += not document.offset
             if self._types:
+                self._types_seen.update(mention.type or "no type" for mention in mentions)
                 mentions = [mention for mention in mentions if (mention.type or "").casefold() in self._types]
             yield from self._of_document(document, mentions)
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from relspace.data import documents
+from relspace.data import documents, json_stream
 from relspace.data.documents import Document, document_files, read_documents
 from relspace.errors import UserError
 
@@ -76,3 +76,62 @@ def test_faults_are_named(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(UserError, match=message):
         read(tmp_path / name)
+
+
+def read_on(path):
+    errors = []
+    return list(read_documents(document_files([path]), None, errors.append)), list(map(str, errors))
+
+
+NESTED = [{"id": name, "text": f"Of {name}.", "spans": [{"text": "x"}, {"text": "y"}]} for name in "abcd"]
+LAYOUTS = {
+    "lines": "\n".join(map(json.dumps, NESTED)),
+    "one line": json.dumps(NESTED),
+    "a member a line": "[\n" + ",\n".join(map(json.dumps, NESTED)) + "\n]",
+    "indented": json.dumps(NESTED, indent=2),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("victim", "abd")
+@pytest.mark.parametrize("broken", [b'"cut', b'"a "b" c"', b'"\xff"', b'"\\ud83d"', b"7", b"[", b""])
+def test_a_broken_json_record_costs_only_itself(tmp_path, monkeypatch, layout, victim, broken):
+    monkeypatch.setattr(json_stream, "BLOCK_CHARACTERS", 16)
+    (path := tmp_path / "d.json").write_bytes(
+        LAYOUTS[layout].encode().replace(f'"Of {victim}."'.encode(), broken)
+    )
+    found, errors = read_on(path)
+    assert found == [(name, f"Of {name}.", 0) for name in "abcd" if name != victim] and len(errors) == 1
+
+
+def test_a_line_that_is_cut_short_leaves_the_next_one_and_its_number(tmp_path):
+    (path := tmp_path / "wiki_00").write_bytes(b'{"text": "\xff"}\n{"text":\n{"text": "a"}\n{"text": "b"}')
+    assert read_on(path)[0] == [("wiki_00:3", "a", 0), ("wiki_00:4", "b", 0)]
+
+
+@pytest.mark.parametrize("separator", [b",", b";"])
+@pytest.mark.parametrize("broken", [b'"open', b'"a "b" c"', b"caf\xe9", b"x,y", b'"a" b\nmore\nlines'])
+def test_a_broken_table_row_costs_only_itself(tmp_path, separator, broken):
+    content = b'id,text\na,One\nb,%s\nc,Two\n\nd,"Three\nlines"\n' % broken
+    (path := tmp_path / "d.csv").write_bytes(content.replace(b",", separator))
+    found, (error,) = read_on(path)
+    assert found == [("a", "One", 0), ("c", "Two", 0), ("d", "Three\nlines", 0)] and "line 3:" in error
+
+
+def test_two_broken_rows_in_a_row_cost_only_themselves(tmp_path):
+    (path := tmp_path / "d.csv").write_text('id,text\na,too,wide\nb,"x" y\nc,Two\n')
+    found, errors = read_on(path)
+    assert found == [("c", "Two", 0)] and len(errors) == 2
+
+
+def test_quotes_in_a_tab_separated_file_stay_text_after_a_bad_byte(tmp_path):
+    (path := tmp_path / "d.tsv").write_bytes(b'id\ttext\na\t\xff\nb\t"Yes," he said\n')
+    assert read_on(path)[0] == [("b", '"Yes," he said', 0)]
+
+
+def test_files_of_one_name_get_different_ids(tmp_path):
+    for name in ("2020/report.txt", "2021/report.txt", "2021/notes.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("Text.")
+    files = document_files([tmp_path / "2020", tmp_path / "2021"])
+    assert [file.name for file in files] == ["2020/report.txt", "notes.txt", "2021/report.txt"]
