@@ -14,7 +14,9 @@ from tokenizers import Tokenizer
 from relspace.data.instance import Instance
 from relspace.model.packing import bounds_of
 
-CACHED_WORDS = 500_000
+CACHED_BYTES = 2**26
+# What Python needs for a cached word besides its characters and ids.
+WORD_BYTES = 110
 # Flags a word with no space before it, which byte-level vocabularies spell differently.
 UNSPACED = "\n"
 
@@ -55,6 +57,7 @@ class SentenceTokenizer:
         self._tokenizer.no_truncation()
         self._tokenizer.encode_special_tokens = True  # "[SEP]" in a sentence is text
         self._words: dict[str, bytes] = {}
+        self._cached_bytes = 0
 
     def __reduce__(self) -> tuple[type[Self], tuple[str, bool]]:
         return type(self), (self.definition, self.word_spaces)
@@ -93,12 +96,13 @@ class SentenceTokenizer:
         return Tokenized(np.frombuffer(b"".join(runs), np.int32), cuts)
 
     def _learn(self, words: set[str]) -> dict[str, bytes]:
-        if len(self._words) > CACHED_WORDS:
-            self._words = {}
+        if self._cached_bytes > CACHED_BYTES:
+            self._words, self._cached_bytes = {}, 0
         known = self._words
         new = [word for word in words if word not in known]
         spelled = [word[1:] if word[0] == UNSPACED else " " * self.word_spaces + word for word in new]
         encodings = self._tokenizer.encode_batch_fast(spelled, add_special_tokens=False)
         for word, encoding in zip(new, encodings, strict=True):
             known[word] = array("i", encoding.ids).tobytes()
+        self._cached_bytes += sum(WORD_BYTES + 2 * len(word) + len(known[word]) for word in new)
         return known

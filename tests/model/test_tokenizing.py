@@ -5,6 +5,7 @@ from transformers import AutoTokenizer
 
 from relspace.data.instance import Entity, Instance
 from relspace.data.marked_text import parse_marked
+from relspace.model import tokenizing
 from relspace.model.folder import load_vocabulary
 from relspace.model.marking import mark
 
@@ -51,3 +52,11 @@ def test_an_entity_may_end_inside_a_word(tiny_bert):
 def test_no_sentences_give_no_ids(pair):
     vocabulary, _ = pair
     assert len(mark(vocabulary.tokenizer([]), vocabulary.marking).ids) == 0
+
+
+def test_long_unspaced_texts_do_not_pile_up(tiny_bert, monkeypatch):
+    monkeypatch.setattr(tokenizing, "CACHED_BYTES", 20_000)
+    tokenizer = load_vocabulary(tiny_bert).tokenizer
+    for number in range(50):
+        tokenizer.ids(f"{number}{'.' * 1000}")
+        assert sum(len(word) + len(ids) for word, ids in tokenizer._words.items()) < 30_000
