@@ -66,8 +66,8 @@ class IndexWriter:
         draft_path = self.folder / layout.DRAFT
         draft = read_manifest(draft_path, layout.FORMAT_VERSION, "index") if draft_path.exists() else {}
         # A kill just after publishing leaves a draft that names rows which are in use.
-        published = (self.folder / layout.MANIFEST).read_text("utf-8") if layout.is_index(self.folder) else ""
-        if draft.get("encoder") != encoder or draft["rows"] in published:
+        published = (self.folder / layout.MANIFEST).read_bytes() if layout.is_index(self.folder) else b""
+        if draft.get("encoder") != encoder or draft["rows"].encode() in published:
             draft = {"encoder": encoder, "rows": layout.new_part("rows")}
             write_manifest(draft_path, layout.FORMAT_VERSION, draft)
         extent = Extent(draft["rows"], RelationModel(model, "cpu", "fp32").dimension)

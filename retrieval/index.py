@@ -24,6 +24,8 @@ from relspace.retrieval.votes import count_votes
 
 QUERIES_AT_ONCE = 1024
 CACHED_FILTERS = 16
+# Words and means lie between the rows, where the tuned effort misses more neighbours.
+EFFORT_BETWEEN_ROWS = 3
 
 
 class Answer(NamedTuple):
@@ -128,11 +130,12 @@ class Index:
         vectors, rows = self._encode(queries), self.neighbours.rows
         alike = defaultdict(list)
         for place, query in enumerate(queries):
-            alike[query.k, query.filter].append(place)
+            scale = EFFORT_BETWEEN_ROWS if query.phrases or len(query.sentences) > 1 else 1
+            alike[query.k, query.filter, scale].append(place)
         answers = {}
-        for (k, wanted), places in alike.items():
+        for (k, wanted, scale), places in alike.items():
             mask = self._passing(wanted) if wanted.groups else None
-            scores, numbers = self.neighbours.search(vectors[places], k, mask)
+            scores, numbers = self.neighbours.search(vectors[places], k, mask, scale)
             found = rows.read(numbers.ravel())
             hits = list(map(orjson.loads, rows.records(found)))
             for hit, score in zip(hits, np.minimum(scores, 1).astype(float).round(4).flat, strict=True):

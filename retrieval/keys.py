@@ -12,12 +12,15 @@ from relspace.data.instance import Instance
 Values = str | Iterable[str] | None
 
 
-@lru_cache(maxsize=65536)
 def key(kind: str, value: str) -> int:
     """Letter case and spacing do not count, except in row ids."""
     if kind != "id":
         value = " ".join(unicodedata.normalize("NFKC", value).casefold().split())
     return xxh3_64_intdigest(f"{kind}:{value}".encode(errors="replace"))
+
+
+# Only for rows: a service must not keep the values that its clients filter by.
+_row_key = lru_cache(maxsize=65536)(key)
 
 
 def pair_key(instance: Instance) -> int:
@@ -27,15 +30,15 @@ def pair_key(instance: Instance) -> int:
 
 
 def keys_of(instance: Instance) -> list[int]:
-    keys = [pair_key(instance), *(key("label", label) for label in instance.labels)]
+    keys = [pair_key(instance), *(_row_key("label", label) for label in instance.labels)]
     if instance.id is not None:
         keys.append(key("id", str(instance.id)))
     for entity in (instance.head, instance.tail):
-        keys.append(key("entity", instance.name(entity)))
+        keys.append(_row_key("entity", instance.name(entity)))
         if entity.id is not None:
-            keys.append(key("entity", str(entity.id)))
+            keys.append(_row_key("entity", str(entity.id)))
         if entity.type is not None:
-            keys.append(key("type", entity.type))
+            keys.append(_row_key("type", entity.type))
     return keys
 
 

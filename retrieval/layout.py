@@ -45,9 +45,9 @@ def check_index(folder: Path) -> None:
 def check_writable(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file, and an index needs a folder; choose another --out")
-    if is_index(folder):
-        read_manifest(folder / MANIFEST, FORMAT_VERSION, "index")
-    elif (folder / DRAFT).is_file():
+    if any(PART.fullmatch(entry.name) for entry in folder.glob("*-*")):
+        return  # ours, and a new index may replace it however damaged it is
+    if (folder / DRAFT).is_file():
         read_manifest(folder / DRAFT, FORMAT_VERSION, "index")
     elif any(entry.name != LOCK and not entry.name.startswith(PARTIAL) for entry in folder.glob("*")):
         raise UserError(f"{folder} already holds other files; choose a new or empty --out")

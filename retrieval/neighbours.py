@@ -74,8 +74,8 @@ class Neighbours:
                 self._flat.add(as_floats(block))
             self._placed_flat = gpu.placed(self._flat, device)
 
-    def search(self, queries: np.ndarray, k: int, mask: np.ndarray | None = None) -> Found:
-        """Always `k` rows of those in `mask`, or all of them if there are fewer."""
+    def search(self, queries: np.ndarray, k: int, mask: np.ndarray | None = None, scale: int = 1) -> Found:
+        """Always `k` rows of those in `mask`, or all if there are fewer. `scale` raises the effort."""
         available = len(self.rows) if mask is None else np.count_nonzero(mask)
         if not (k := min(k, int(available))) or not len(queries):
             return scan(queries, (), 0)
@@ -87,13 +87,15 @@ class Neighbours:
             return best_of(found[0], found[1], k)
         if mask is not None and available <= MOST_SCANNED_ROWS:
             return self._scan(queries, k, mask)
-        scores, numbers = self._approximate(self._compressed, queries, k, mask)
+        scores, numbers = self._approximate(self._compressed, queries, k, mask, scale)
         if (short := (numbers < 0).any(1)).any():
             scores[short], numbers[short] = self._scan(queries[short], k, mask)
         return scores, numbers
 
-    def _approximate(self, index: Compressed, queries: np.ndarray, k: int, mask: np.ndarray | None) -> Found:
-        effort = self._effort.scaled(max(1, k / TUNED_K))
+    def _approximate(
+        self, index: Compressed, queries: np.ndarray, k: int, mask: np.ndarray | None, scale: int
+    ) -> Found:
+        effort = self._effort.scaled(scale * max(1, k / TUNED_K))
         if mask is not None:
             effort = replace(effort.scaled(FILTERED_EFFORT), probes=index.plan.lists)
         elif self._on_gpu and k <= gpu.MOST_SELECTED:

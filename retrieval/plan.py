@@ -42,7 +42,9 @@ def default_budget() -> int:
 
 
 def parse_size(text: str) -> int:
-    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt])i?b?", text.strip().lower())):
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt])i?b?", text.strip().lower())) or not float(
+        match[1]
+    ):
         raise UserError(f"--memory {text!r} is not a size such as 500MB or 4GB")
     return int(float(match[1]) * UNITS[match[2]])
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from relspace.data.descriptions import describe
 from relspace.data.instance import Instance
-from relspace.data.marked_text import TAG
+from relspace.data.marked_text import is_marked
 from relspace.data.spans import compose_accents
 from relspace.errors import UserError
 from relspace.model.episodes import unit
@@ -37,11 +37,11 @@ class Query:
 
     @classmethod
     def of(cls, examples: Examples, k: int, filter: Filter, hide_names: bool) -> "Query":
-        if k < 1:
-            raise UserError(f"k must be at least 1, not {k}")
+        if not isinstance(k, int | np.integer) or k < 1:
+            raise UserError(f"k must be a whole number of at least 1, not {k!r}")
         sentences, phrases = list[Instance](), list[Instance]()
         for example in [examples] if isinstance(examples, str | dict | Instance) else examples:
-            if not isinstance(example, str) or TAG.search(example):
+            if not isinstance(example, str) or is_marked(example):
                 sentences += map(compose_accents, as_instances([example]))
             elif example.strip():
                 phrases.append(describe(" ".join(example.split())))
@@ -49,7 +49,7 @@ class Query:
             raise UserError("the query is empty; give a marked sentence, or words such as 'founded by'")
         for instance in sentences + phrases:
             check_unicode(instance.text)
-        return cls(tuple(sentences), tuple(phrases), k, filter, hide_names)
+        return cls(tuple(sentences), tuple(phrases), int(k), filter, hide_names)
 
 
 def check_unicode(text: str) -> None:

@@ -50,6 +50,11 @@ def test_candidates_are_the_directed_pairs_of_distinct_entities_in_a_sentence(in
     assert (last.head.id, last.head.type, last.tail.id, last.tail.type) == (None, None, "Q4", "LOC")
 
 
+def test_types_that_no_entity_has_are_pointed_out(inputs, capsys):
+    assert not pairs_of(inputs[0], names=inputs[1], entity_types=("PERSON",))[0]
+    assert "'LOC', 'PER'" in capsys.readouterr().err
+
+
 def test_triples_have_the_classifiers_answers_and_offsets_into_the_document(model, inputs):
     classifier = relspace.load(model)
     classifier.decision, classifier.no_relation = replace(classifier.decision, threshold=0), None
@@ -73,7 +78,7 @@ def test_triples_have_the_classifiers_answers_and_offsets_into_the_document(mode
 def test_a_bad_document_costs_only_itself(inputs, capsys, monkeypatch):
     documents, names = inputs
     good = json.dumps({"text": "Ada met Dr. Bo."}).encode()
-    lines = [b'{"text": "cut', good, b'{"text": 7}', b"[]", b'{"text": "\xff"}', b'{"text": "poison"}', good]
+    lines = [b'{"text": "cut', good, b'{"text": 7}', b"[7]", b'{"text": "\xff"}', b'{"text": "poison"}', good]
     (documents / "b.jsonl").write_bytes(b"\n".join(lines))
     (documents / "c.txt").write_bytes(b"\xff\xfe\x00")
     (documents / "d.txt").write_text("Ada and Dr. Bo and " * 40 + "so on. Ada saw St. Louis.")
@@ -98,6 +103,7 @@ def test_the_command_writes_the_same_triples_everywhere(model, inputs, tmp_path,
     assert list(map(json.loads, capsys.readouterr().out.splitlines())) == triples
     assert list(map(json.loads, gzip.decompress(out.read_bytes()).splitlines())) == triples
     assert "--overwrite" in refusal_of(capsys, *words, "--out", out)
+    assert "part of the input" in refusal_of(capsys, *words, "--out", documents / "b.txt", "--overwrite")
 
 
 def test_the_command_names_what_is_missing(model, tiny_bert, inputs, tmp_path, capsys):

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 import relspace
@@ -35,6 +36,15 @@ def test_index_builds_adds_removes_and_replaces_only_when_told(encoder, data, tm
     assert len(list((tmp_path / "index").glob("*-*"))) == 2
 
 
+@pytest.mark.parametrize("manifest", [b'{"format_\xff', None])
+def test_a_damaged_index_is_replaced_only_when_told(either_index, encoder, data, capsys, manifest):
+    path = either_index / "index.json"
+    path.write_bytes(manifest) if manifest else path.unlink()
+    words = ("index", "--out", either_index, "--model", encoder, "--data", data)
+    assert ("damaged" if manifest else "--overwrite") in refusal_of(capsys, *words)
+    assert answer_of(capsys, *words, "--overwrite")["rows"] == 60
+
+
 def test_raw_documents_are_indexed_as_directed_pairs(encoder, tmp_path, capsys):
     (tmp_path / "a.txt").write_text("Bill founded Microsoft. Nothing here.")
     (tmp_path / "names.txt").write_text("Bill\nMicrosoft\n")
@@ -53,6 +63,8 @@ def test_bad_input_leaves_nothing_behind(encoder, data, tmp_path, capsys):
     assert "does not exist" in refusal(out, "--data", tmp_path / "absent")
     assert "not a relspace index" in refusal(out, "--add", "--data", data)
     assert "not a size" in refusal(out, "--data", data, "--memory", "lots")
+    assert "not a size" in refusal(out, "--data", data, "--memory", "0MB")
+    assert "outside it" in refusal(out, "--data", tmp_path)
     assert "--names" in refusal(out, "--text", data)
     data.write_text(data.read_text() + '{"text": "a", "h": {"pos": [0, 1]}, "t": {"pos": [5, 9]}}\n')
     assert "line 61" in refusal(out, "--data", data)
@@ -63,6 +75,7 @@ def test_bad_input_leaves_nothing_behind(encoder, data, tmp_path, capsys):
     ("words", "query", "options"),
     [
         ([QUERY], QUERY, {}),
+        (["[E1]bill[/E1] founded [E2]microsoft[/E2]"], QUERY, {"k": np.int64(10)}),
         (["-k", 3, "--label", "x", "--label", "y", QUERY], QUERY, {"k": 3, "label": ["x", "y"]}),
         (
             [QUERY, "born in", "--hide-names", "--type", "A"],
@@ -89,6 +102,8 @@ def test_a_file_of_queries(exact_index, rows, data, tmp_path, capsys):
     assert (found["metric"], found["queries"]) == ("P@5", 60)
     typed.write_text("born in\n<e1>a</e1> b\n")
     assert "line 2" in refusal_of(capsys, *search, typed)
+    typed.write_text("born in\n" * 20 + "<e1>a</e1> b\n")
+    assert main([*map(str, search), str(typed), "-k", "1000", "--json"]) == 2 and not capsys.readouterr().out
 
 
 def test_indexed_text_cannot_steer_the_terminal(encoder, tmp_path, capsys):

@@ -62,6 +62,15 @@ def test_a_query_gets_the_same_hits_alone_and_in_every_form(either_index):
             assert numbers(index.search(form)) == numbers(hits)
 
 
+def test_words_and_means_get_more_candidates_whatever_shares_their_batch(compressed_index, monkeypatch):
+    index, counts, rescore = relspace.open_index(compressed_index), [], neighbours.rescore
+    monkeypatch.setattr(
+        neighbours, "rescore", lambda *given: counts.append(given[2].shape) or rescore(*given)
+    )
+    list(index.search_many([QUERIES[0], "born in", QUERIES[:2]]))
+    assert counts == [(1, index.neighbours._effort.rescored), (2, 3 * index.neighbours._effort.rescored)]
+
+
 def test_k_beyond_the_index_returns_each_row_once(either_index):
     index = relspace.open_index(either_index)
     assert sorted(numbers(index.search(QUERIES[0], k=10**9))) == list(range(len(index)))

@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from relspace.apps.json_list import print_list
 from relspace.apps.text_options import TextOptions
 from relspace.errors import UserError
 from relspace.model.source import check_model
@@ -47,6 +48,9 @@ def check(arguments: Arguments) -> None:
         raise UserError(f"--min-score is a probability from 0 to 1, not {arguments.min_score}")
     if (out := arguments.out) and out.exists() and not (arguments.overwrite and out.is_file()):
         raise UserError(f"{out} exists; choose another --out" + ", or add --overwrite" * out.is_file())
+    inputs = [*arguments.text, *filter(None, [arguments.entities.names])]
+    if out and out.exists() and any(out.resolve().is_relative_to(path.resolve()) for path in inputs):
+        raise UserError(f"{out} is also a part of the input; choose another --out")
     check_model(arguments.model)
 
 
@@ -71,8 +75,7 @@ def run(arguments: Arguments) -> None:
         if arguments.json:
             print(orjson.dumps({"triples": count, **candidates.counts}).decode())
     elif arguments.json:
-        count = len(listed := list(triples))
-        print(orjson.dumps(listed).decode())
+        count = print_list(triples)
     else:
         count = write(triples, sys.stdout.buffer)
     print(f"{count:,} triples from {candidates.summary()}", file=sys.stderr)

@@ -62,6 +62,9 @@ def check(arguments: Arguments) -> None:
     check_readable(arguments.data)
     if arguments.text:
         arguments.entities.check(arguments.text)
+    for path in [*arguments.data, *arguments.text]:
+        if arguments.out.resolve().is_relative_to(path.resolve()):
+            raise UserError(f"the index would be read as a part of {path}; choose an --out outside it")
     layout.check_writable(arguments.out)
     if arguments.add or removing:
         layout.check_index(arguments.out)
@@ -100,8 +103,12 @@ def instances_of(arguments: Arguments) -> Iterator[Instance]:
 
 def change(arguments: Arguments, budget: int | None) -> dict[str, int]:
     building, source = not (arguments.add or arguments.remove or arguments.remove_ids), source_of(arguments)
-    if building and layout.is_index(arguments.out) and not arguments.overwrite:
-        if layout.read_index_manifest(arguments.out)["source"] == source:
+    # Rows without a manifest or a draft are an index that has lost its manifest.
+    in_use = layout.is_index(arguments.out) or (
+        any(arguments.out.glob("rows-*")) and not (arguments.out / layout.DRAFT).exists()
+    )
+    if building and in_use and not arguments.overwrite:
+        if layout.is_index(arguments.out) and layout.read_index_manifest(arguments.out)["source"] == source:
             return {}
         raise UserError(f"{arguments.out} already holds an index; use --add, --overwrite or another --out")
     from relspace.data.formats.source import peek

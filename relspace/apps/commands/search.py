@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import tyro
 
+from relspace.apps.json_list import print_list
 from relspace.apps.terminal import without_controls
 from relspace.data.folders import check_readable
 from relspace.data.instance import Entity, Instance
-from relspace.data.marked_text import TAG, parse_marked, to_marked
+from relspace.data.marked_text import is_marked, parse_marked, to_marked
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
 from relspace.retrieval.layout import check_index
@@ -64,7 +65,7 @@ def check(arguments: Arguments) -> None:
         raise UserError(f"-k must be at least 1, not {arguments.k}")
     if arguments.queries:
         check_readable([arguments.queries])
-    for query in filter(TAG.search, arguments.query):
+    for query in filter(is_marked, arguments.query):
         parse_marked(query)
 
 
@@ -78,7 +79,7 @@ def read_queries(path: Path, options: ReadOptions) -> Iterator[str | Instance]:
         return
     for number, line in numbered_lines(path):
         try:
-            yield parse_marked(line.strip()) if TAG.search(line) else line.strip()
+            yield parse_marked(line.strip()) if is_marked(line) else line.strip()
         except UserError as error:
             raise error_at(path, number, error) from None
 
@@ -121,14 +122,17 @@ def run(arguments: Arguments) -> None:
         plain = f"{found['metric']} {found['score']}, MRR {found['mrr']}, over {found['queries']:,} queries"
         print(json.dumps(found) if arguments.json else plain)
         return
-    queries, ahead = tee(read_queries(path, arguments.read) if path else iter([arguments.query]))
-    answers = index.search_many(ahead, **options)
+    queries: Iterator[str | Instance | list[str]]
+    queries = read_queries(path, arguments.read) if path else iter([arguments.query])
     if arguments.json:
-        values = [json.dumps(count_votes(hits) if arguments.votes else hits) for hits in answers]
-        print(f"[{', '.join(values)}]" if path else values[0])
+        values = (
+            count_votes(hits) if arguments.votes else hits for hits in index.search_many(queries, **options)
+        )
+        print_list(values if path else next(values))
         return
+    queries, ahead = tee(queries)
     console = Console(file=sys.stdout, soft_wrap=True, markup=False, emoji=False, highlight=False)
-    for query, hits in zip(queries, answers, strict=True):
+    for query, hits in zip(queries, index.search_many(ahead, **options), strict=True):
         if path:
             console.print(
                 "\n" + without_controls(to_marked(query) if isinstance(query, Instance) else str(query)),

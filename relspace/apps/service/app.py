@@ -44,7 +44,7 @@ async def refuse(_: Request, error: Exception) -> Response:
     detail = str(error)
     if isinstance(error, RequestValidationError):
         # Of the complaints about a field with several forms, that about its length is the telling one.
-        worst = max(error.errors(), key=lambda each: each["type"] == "too_long")
+        worst = max(error.errors(), key=lambda each: each["type"].endswith("too_long"))
         field = next((part for part in worst["loc"][1:] if isinstance(part, str)), "body")
         detail = f"{field[:50]}: {worst['msg']}"
     status = 500 if isinstance(error, DamagedFile) else 422
@@ -52,25 +52,35 @@ async def refuse(_: Request, error: Exception) -> Response:
 
 
 def parse_queries(examples: list[Any], settings: schemas.SearchSettings) -> list[Query]:
-    if sum(len(each) if isinstance(each, list) else 1 for each in examples) > schemas.MOST_SENTENCES:
+    sentences = [one for each in examples for one in (each if isinstance(each, list) else [each])]
+    if len(sentences) > schemas.MOST_SENTENCES:
         raise UserError(f"a request may hold {schemas.MOST_SENTENCES} sentences; send it in parts")
     if len(examples) * settings.k > schemas.MOST_HITS:
         raise UserError(f"a request may ask for {schemas.MOST_HITS:,} hits in all; send it in parts")
+    check_sizes(sentences)
     wanted = Filter.of(label=settings.label, entity=settings.entity, type=settings.type)
-    queries = [Query.of(each, settings.k, wanted, settings.hide_names) for each in examples]
-    check_texts([instance for query in queries for instance in query.sentences + query.phrases])
-    return queries
+    return [Query.of(each, settings.k, wanted, settings.hide_names) for each in examples]
 
 
-def check_texts(instances: list[Instance]) -> None:
-    for instance in instances:
-        check_unicode(instance.text)
-        if len(instance.text) > schemas.MOST_CHARACTERS:
+def check_sizes(sentences: list[Any]) -> None:
+    """Before parsing, because composing a run of accents takes time with the square of its length."""
+    parts = list(sentences)
+    while parts:
+        part = parts.pop()
+        if isinstance(part, dict):
+            parts += part.values()
+            continue
+        if isinstance(part, list):  # words, which will be joined
+            parts += [each for each in part if not isinstance(each, str)]
+            part = " ".join(each for each in part if isinstance(each, str))
+        if isinstance(part, str) and len(part) > schemas.MOST_CHARACTERS:
             raise UserError(f"a sentence may have {schemas.MOST_CHARACTERS:,} characters; shorten it")
 
 
 def parse_sentences(sentences: list[Any]) -> list[Instance]:
-    check_texts(instances := as_instances(sentences))
+    check_sizes(sentences)
+    for instance in (instances := as_instances(sentences)):
+        check_unicode(instance.text)
     return instances
 
 

@@ -55,6 +55,8 @@ class Guard:
             # A web site can point its own name at this machine, and would then be let in.
             if not names_this_machine(headers.get("host", "")):
                 raise Refusal(403, "without a token, the service answers only to localhost")
+            if not names_this_machine(headers.get("origin", "//localhost").partition("//")[2]):
+                raise Refusal(403, "without a token, the service answers no page from another machine")
         elif scope["method"] == "POST" or not (
             scope["path"] == "/" or scope["path"].startswith(self._public)
         ):

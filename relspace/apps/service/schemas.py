@@ -20,7 +20,8 @@ Sentence = Annotated[
     Field(description="Text with `<e1>` and `<e2>` tags, or a record with `text`, `h.pos` and `t.pos`."),
 ]
 Sentences = Annotated[list[Sentence], Field(max_length=MOST_SENTENCES, examples=[[EXAMPLE]])]
-Values = str | Annotated[list[str], Field(max_length=MOST_FILTER_VALUES)] | None
+Value = Annotated[str, Field(max_length=MOST_CHARACTERS)]
+Values = Value | Annotated[list[Value], Field(max_length=MOST_FILTER_VALUES)] | None
 
 
 class Request(BaseModel):

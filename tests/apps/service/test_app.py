@@ -14,12 +14,13 @@ import pytest
 
 import relspace
 from relspace.apps.service import guard, schemas
-from relspace.retrieval import layout
+from relspace.retrieval import keys, layout
 from relspace.retrieval.building import IndexWriter
 from tests.searching import answer_of, build, refusal_of, sentences, spread_model
 
 QUERY = "<e1>Ada</e1> married <e2>William</e2>."
 RECORD = {"text": "😀 Ada married William.", "h": {"pos": [2, 5]}, "t": {"pos": [14, 21]}}
+ACCENTS = "\u0301\u0316" * 80_000  # composing these would stall the service
 TOKEN = "a-token-for-this-test"
 
 
@@ -81,6 +82,10 @@ def test_the_map_places_the_query_and_each_hit(service, options):
         ("/search", {"query": {**RECORD, "t": {"pos": [14, 99]}}}, "outside"),
         ("/search", {"query": {**RECORD, "text": "\ud83d Ada married William."}}, "Unicode"),
         ("/search", {"query": "a" * 10_001}, "10,000 characters"),
+        ("/search", {"query": "a", "entity": ["a" * 10_001]}, "entity: .*10000 characters"),
+        ("/search", {"query": {**RECORD, "id": ACCENTS}}, "10,000 characters"),
+        ("/encode", {"sentences": [QUERY + ACCENTS]}, "10,000 characters"),
+        ("/classify", {"sentences": [{"token": ["word"] * 2_001}]}, "10,000 characters"),
         ("/search", b"{", "JSON"),
         ("/search-many", {"queries": [["a"] * 200] * 2}, "256 sentences"),
         ("/search-many", {"queries": ["a"] * 11, "k": 1000}, "10,000 hits"),
@@ -136,6 +141,14 @@ def test_a_token_guards_all_that_holds_data(start_service):
 def test_without_a_token_only_this_machines_names_are_answered(service):
     hosts = {"localhost:80": 200, "[::1]:80": 200, "[::1]": 200, "127.0.0.1.example": 403, "example": 403}
     assert {host: service.call("/info", Host=host)[0] for host in hosts} == hosts
+    origins = {service.url: 200, "http://localhost:3000": 200, "https://site.example": 403, "null": 403}
+    assert {each: service.call("/search", {"query": QUERY}, Origin=each)[0] for each in origins} == origins
+
+
+def test_filter_values_are_not_kept(service):
+    kept = keys._row_key.cache_info().misses
+    assert service.call("/search", {"query": QUERY, "label": "a" * 10_000})[0] == 200
+    assert keys._row_key.cache_info().misses == kept
 
 
 def test_updates_are_picked_up_while_requests_go_on(start_service, tiny_bert, tmp_path):
