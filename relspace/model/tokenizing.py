@@ -4,7 +4,6 @@ import hashlib
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -80,16 +79,18 @@ class SentenceTokenizer:
 
     def tokenize(self, texts: Sequence[str], spans: np.ndarray) -> Tokenized:
         order = np.argsort(spans, axis=1, kind="stable")
-        pieces = []
+        # One flat list: a list for each piece would keep the garbage collector busy.
+        words: list[str] = []
+        piece_bounds = [0]
         for text, (a, b, c, d) in zip(texts, np.take_along_axis(spans, order, 1).tolist(), strict=True):
             for start, end in ((0, a), (a, b), (b, c), (c, d), (d, None)):
-                words = text[start:end].split()
-                if words and not text[start].isspace() and not (start and text[start - 1].isspace()):
-                    words[0] = UNSPACED + words[0]
-                pieces.append(words)
-        ids_of = self._learn(set(chain.from_iterable(pieces))).__getitem__
-        runs = [b"".join(map(ids_of, words)) for words in pieces]
-        bounds = bounds_of(np.fromiter(map(len, runs), np.int64, len(runs)) // 4)
+                piece = text[start:end].split()
+                if piece and not text[start].isspace() and not (start and text[start - 1].isspace()):
+                    piece[0] = UNSPACED + piece[0]
+                words += piece
+                piece_bounds.append(len(words))
+        runs = list(map(self._learn(set(words)).__getitem__, words))
+        bounds = bounds_of(np.fromiter(map(len, runs), np.int64, len(runs)) // 4)[piece_bounds]
         starts = bounds[:-1].reshape(-1, 5)
         entities = np.take_along_axis(starts[:, 1:], np.argsort(order, axis=1), 1)
         cuts = np.column_stack([starts[:, 0], entities, bounds[5::5]])
