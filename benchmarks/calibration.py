@@ -52,7 +52,7 @@ def main(source, path, descriptions=None):
         print(
             f"{shots} examples{', descriptions' * bool(words)}: accuracy {right.mean():.1%}, "
             f"mean score {scores.mean():.1%}, calibration error {calibration_error(scores, right):.1f}, "
-            f"declines {declined[none == 1].mean():.0%} of none and {declined[none == 0].mean():.0%} of the rest"
+            f"declines {declined[none == 1].mean():.0%} of none, {declined[none == 0].mean():.0%} of others"
         )
 
 
