@@ -1,6 +1,7 @@
 """Instances to token ids, with the entities' places kept. Markers come later, in `marking`."""
 
 import hashlib
+import re
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Self
 
 import numpy as np
 import orjson
-from tokenizers import Tokenizer
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from relspace.data.instance import Instance
 from relspace.model.packing import bounds_of
@@ -45,6 +46,14 @@ def spans_of(instances: Sequence[Instance]) -> np.ndarray:
     return np.array(spans, np.int64).reshape(-1, 4)
 
 
+def _split_special_pieces(tokenizer: Tokenizer) -> None:
+    """A Unigram vocabulary holds "</s>" as a piece like any other, so cut it after its first character."""
+    specials = [token.content for token in tokenizer.get_added_tokens_decoder().values() if token.special]
+    if starts := "|".join(f"{re.escape(each[0])}(?={re.escape(each[1:])})" for each in specials):
+        steps = [tokenizer.pre_tokenizer, pre_tokenizers.Split(Regex(starts), "merged_with_previous")]
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(list(filter(None, steps)))
+
+
 class SentenceTokenizer:
     """Cuts the text at the entities' ends and at spaces, and tokenises each distinct word once."""
 
@@ -55,6 +64,8 @@ class SentenceTokenizer:
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         self._tokenizer.encode_special_tokens = True  # "[SEP]" in a sentence is text
+        if isinstance(self._tokenizer.model, models.Unigram):
+            _split_special_pieces(self._tokenizer)
         self._words: dict[str, bytes] = {}
         self._cached_bytes = 0
 

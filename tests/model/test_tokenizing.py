@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, XLMRobertaTokenizer
 
 from relspace.data.instance import Entity, Instance
 from relspace.data.marked_text import parse_marked
@@ -37,6 +37,14 @@ def test_special_tokens_typed_in_a_sentence_stay_text(pair):
     marked = mark(vocabulary.tokenizer([sentence]), vocabulary.marking)
     marking = vocabulary.marking
     assert not {marking.end, marking.mask, marking.head_open} & set(marked.ids[marked.text_places].tolist())
+
+
+def test_special_pieces_of_a_unigram_vocabulary_stay_text():
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", *"▁</>adkmnpsu", "<mask>"]
+    stock = XLMRobertaTokenizer(vocab=[(piece, -1.0) for piece in pieces])
+    tokenizer = tokenizing.SentenceTokenizer(stock.backend_tokenizer.to_str())
+    text = "<s> a</s>a <pad> <unk> <mask>"
+    assert stock.convert_ids_to_tokens(tokenizer.ids(text)) == list(f" {text}".replace(" ", "▁"))
 
 
 def test_an_entity_may_end_inside_a_word(tiny_bert):
