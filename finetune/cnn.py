@@ -119,7 +119,7 @@ class ConvolutionNetwork(Network):
             *(places - marked.markers[owners, ::2].T + self.marking.max_length),
             *((marked.ids >> (WORD_BITS + TAG_BITS * i)) % (1 << TAG_BITS) for i in range(len(self.tags))),
         ]
-        *columns, owner = torch.from_numpy(np.stack([*columns, owners])).to(self.device)
+        *columns, owner = torch.from_numpy(np.stack([*columns, owners])).to(self.device, non_blocking=True)
         tables = [self.word_embeddings, *self.offsets, *self.tag_embeddings]
         tokens = torch.cat([table(column) for table, column in zip(tables, columns, strict=True)], dim=1)
         pooled = [self._pool(tokens, owner, len(lengths), filters) for filters in self.filters]  # type: ignore[arg-type]

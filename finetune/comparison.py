@@ -55,7 +55,9 @@ class Trial:
         runs: Runs = [[] for _ in self.seeds]
         for seed, answers in zip(self.seeds, runs, strict=True):
             for fold, (rows, held_out) in enumerate(self.splits, 1):
-                model = fit(job, rows, seed, title=f"{title}, seed {seed}, fold {fold}/{len(self.splits)}")
+                named = job.recipe.name == "prototypes" or any(job.no_relation in row.labels for row in rows)
+                own = job if named else replace(job, no_relation=None)  # a rare label can lie in one fold
+                model = fit(own, rows, seed, title=f"{title}, seed {seed}, fold {fold}/{len(self.splits)}")
                 answers += [each.relations for each in Classifier(model, job.device).predict(held_out)]
         return runs
 
@@ -64,7 +66,7 @@ class Trial:
 
     def scores(self, runs: Runs) -> Report:
         found = spread([self.metric.score(self.gold, answers) for answers in runs])
-        return found | {"interval": interval(self._resampled(runs))}
+        return found | {"interval": self.metric.interval(self.gold, self._resampled(runs))}
 
     def facts(self) -> Report:
         folds = len(self.splits) if len(self.splits) > 1 else None

@@ -120,7 +120,9 @@ class RbertHead(Head):
         return concatenated_ranges(*self._ranges(marked))
 
     def pool(self, states: Tensor, marked: Marked) -> Tensor:
-        offsets = torch.from_numpy(bounds_of(self._ranges(marked)[1])[:-1]).to(states.device)
+        offsets = torch.from_numpy(bounds_of(self._ranges(marked)[1])[:-1]).to(
+            states.device, non_blocking=True
+        )
         means = F.embedding_bag(torch.arange(len(states), device=states.device), states, offsets, mode="mean")
         return means.view(len(marked.markers), -1)
 

@@ -16,7 +16,7 @@ RecipeName = Literal[
     "rbert", "rbert-no-sep", "rbert-no-ent", "rbert-no-sep-no-ent", "zhou", "zhou-confidence",
 ]  # fmt: skip
 
-BASE_WIDTH = 768
+BASE_WIDTH, LONGEST_INPUT = 768, 65_536
 WANTED_STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 200, 5, 25
 
 
@@ -137,6 +137,8 @@ class MethodOptions:
         recipe = replace(RECIPES[self.recipe], name=self.recipe, **chosen)
         check_positive(**{name: given[name] for name in ("batch_size", "lr", "max_length", "fraction")})
         check_positive(filter_widths=min(recipe.filter_widths, default=0))
+        if recipe.max_length > LONGEST_INPUT or max(self.filter_widths or [0]) > recipe.max_length:
+            raise UserError(f"--max-length can be {LONGEST_INPUT:,} at most, and no filter can be wider")
         for name in ("epochs", "warmup", "weight_decay", "none_share"):
             if not 0 <= chosen.get(name, 0) < math.inf:
                 raise UserError(f"{flag(name)} must be 0 or more, not {chosen[name]}")
@@ -145,8 +147,10 @@ class MethodOptions:
         for name, owner in (("none_share", "prototypes"), ("word_vectors", "cnn"), ("filter_widths", "cnn")):
             if name in chosen and self.recipe != owner:
                 raise UserError(f"{flag(name)} needs --recipe {owner}")
-        if self.recipe == "prototypes" and (self.head or self.loss or self.epochs):
-            raise UserError("--recipe prototypes trains nothing, so it takes no --head, --loss or --epochs")
+        if self.recipe == "prototypes" and (self.head or self.loss or self.epochs or self.lr):
+            raise UserError(
+                "--recipe prototypes trains nothing, so it takes no --head, --loss, --epochs or --lr"
+            )
         if self.recipe == "cnn" and recipe.head not in ("linear", "class-means"):
             raise UserError("the CNN takes --head linear or class-means")
         if self.recipe == "cnn" and FORMS[recipe.marking].markers not in ("tokens", "none"):

@@ -42,8 +42,10 @@ class Seen:
     dev_sentences: np.ndarray
 
     @classmethod
-    def of(cls, train: Sequence[Instance], dev: Sequence[Instance]) -> Self:
-        return cls(*map(np.unique, (_sentences(train), _pairs(train), _names(train), _sentences(dev))))
+    def of(cls, train: Sequence[Instance], dev: Sequence[Instance], earlier: Self | None = None) -> Self:
+        """A classifier that is trained further keeps what it saw `earlier`."""
+        parts = _sentences(train), _pairs(train), _names(train), _sentences(dev)
+        return cls(*(map(np.union1d, parts, vars(earlier).values()) if earlier else map(np.unique, parts)))
 
     @classmethod
     def among(cls, tensors: dict[str, torch.Tensor]) -> Self | None:

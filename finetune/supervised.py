@@ -108,7 +108,8 @@ def fit(
         decision, outcome = _learn(network, recipe, decision, metric, rows, dev, seed, log, title)
         model, head, facts = network.export(), network.head, facts | outcome
     model = replace(model, history=[*model.history, facts | {"recipe": recipe.facts()}])
-    return with_head(model, recipe.head, head, decision, Seen.of(rows, dev))
+    earlier = Seen.among(job.model.head_weights) if job.model else None
+    return with_head(model, recipe.head, head, decision, Seen.of(rows, dev, earlier))
 
 
 def _first_decision(job: Job, rows: Sequence[Instance]) -> Decision:
@@ -185,7 +186,7 @@ def _learn(
     best: list[tuple[float, torch.Tensor, Decision]] = []
 
     def losses(batch: np.ndarray) -> dict[str, torch.Tensor]:
-        wanted = torch.from_numpy(targets[batch]).to(network.device, torch.float32)
+        wanted = torch.from_numpy(targets[batch]).float().to(network.device, non_blocking=True)
         return {"loss": LOSSES[decision.loss](network(sentences[batch]), wanted)}
 
     def validate() -> float:

@@ -1,6 +1,8 @@
 """The flags and the start-up that the commands which train a classifier share."""
 
-from dataclasses import dataclass, field
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -38,10 +40,39 @@ def check_seed(seed: int) -> None:
         raise UserError(f"--seed must be from 0 to {LARGEST_SEED - 1}")
 
 
-def read_labelled(paths: Path | list[Path] | None, options: ReadOptions) -> list["Instance"]:
+def read_every_row(paths: list[Path], options: ReadOptions, labelled: bool) -> Iterator["Instance"]:
     from relspace.data.reading import read_instances
 
-    return list(read_instances(paths, options, labelled=True)) if paths else []
+    try:
+        yield from read_instances(paths, replace(options, skip_bad_rows=False), labelled=labelled)
+    except UserError as error:
+        if not options.skip_bad_rows:
+            raise
+        raise UserError(f"{error}; no row of a file that is scored or predicted is skipped") from None
+
+
+def read_labelled(paths: list[Path], options: ReadOptions, scored: bool = True) -> list["Instance"]:
+    """Only a file that is not `scored` may lose its bad rows."""
+    from relspace.data.reading import read_instances
+
+    return (
+        list((read_every_row if scored else read_instances)(paths, options, labelled=True)) if paths else []
+    )
+
+
+def note_shared(scored: Sequence["Instance"], **others: Sequence["Instance"]) -> None:
+    """Says so if sentences that are scored also train or choose the model."""
+    from relspace.data.overlap import sentence_key
+
+    keys = [sentence_key(each.text) for each in scored]
+    for name, rows in others.items():
+        known = {sentence_key(each.text) for each in rows} if keys else set()
+        _note_overlap([key in known for key in keys], f"{name} sentence")
+
+
+def _note_overlap(shared: list[bool], what: str) -> None:
+    if any(shared):
+        print(f"overlap: {sum(shared):,} of {len(shared):,} scored rows have a {what}", file=sys.stderr)
 
 
 @dataclass(kw_only=True)
@@ -70,8 +101,12 @@ class Fitting:
     def all_seeds(self) -> range:
         return range(self.seed, self.seed + self.seeds)
 
-    def start(self, train: list[Path]) -> tuple["Job", list["Instance"], list["Instance"]]:
-        """The job, its training rows and its test rows. Every file is read before any slow import."""
+    def start(
+        self, train: list[Path], folded: bool = False
+    ) -> tuple["Job", list["Instance"], list["Instance"]]:
+        """The job, its training rows and its test rows. Every file is read before any slow import.
+
+        `folded` training rows are scored too."""
         from relspace.data.descriptions import match_descriptions, read_descriptions
 
         recipe = self.method.resolve()
@@ -82,16 +117,29 @@ class Fitting:
         check_files(train, self.dev, self.test, self.descriptions, recipe.word_vectors)
         if self.model:
             check_model(self.model)
-        rows, dev, test = (read_labelled(paths, self.read) for paths in (train, self.dev, self.test))
+        rows = read_labelled(train, self.read, scored=folded)
+        dev, test = read_labelled(self.dev, self.read), read_labelled(self.test, self.read)
+        scored = rows if folded else test
+        note_shared(scored, training=() if folded else rows, dev=dev)
         described = read_descriptions(self.descriptions) if self.descriptions else {}
         described = match_descriptions(
             described, (label for each in rows or dev + test for label in each.labels)
         )
 
+        from relspace.finetune.seen import Seen
         from relspace.finetune.supervised import Job
         from relspace.model.folder import load_model
+        from relspace.model.metrics import no_relation_alias
 
+        trained = {label for each in rows for label in each.labels} | {self.read.no_relation or ""}
+        for part in (dev, test):
+            found = {label for each in part for label in each.labels}
+            if alias := no_relation_alias(found, trained, self.read.no_relation):
+                for each in part:
+                    each.labels = tuple(alias.get(label, label) for label in each.labels)
         model, where = load_model(self.model) if self.model else None, self.hardware
+        if model and (seen := Seen.among(model.head_weights)):
+            _note_overlap(seen.has_seen_sentence(scored).tolist(), "sentence that --model was trained on")
         job = Job(
             model, recipe, dev, described, self.read.no_relation, self.metric, where.device, where.precision
         )

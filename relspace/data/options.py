@@ -32,4 +32,4 @@ class ReadOptions:
     label_names: Path | None = None
     """JSON file that renames labels as they are read, such as FewRel's pid2name.json."""
     skip_bad_rows: bool = False
-    """Leave out and count rows that cannot be read, instead of stopping."""
+    """Leave out and count rows that cannot be read, instead of stopping. Not in files that are scored."""

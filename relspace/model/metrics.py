@@ -26,17 +26,33 @@ def undirected(label: str) -> str:
     return DIRECTION.sub("", label)
 
 
+def _spelling(label: str) -> str:
+    return "".join(label.casefold().split())
+
+
 def check_comparable(gold: set[str], given: set[str]) -> None:
     """Refuses labels that differ only in how they are written, which would score as all wrong."""
-    spellings = {label.casefold(): label for label in given}
+    spellings = {_spelling(label): label for label in given}
     bare = {undirected(label): label for label in given if DIRECTION.search(label)}
     for label in sorted(gold - given):
         if label in bare:
             raise UserError(
                 f"the gold label {label!r} has no direction, unlike {bare[label]!r}; use a key that has"
             )
-        if (other := spellings.get(label.casefold())) and other not in gold:
+        if undirected(label) in given and undirected(label) not in gold:
+            raise UserError(
+                f"the gold label {label!r} has a direction, and {undirected(label)!r} is predicted"
+            )
+        if (other := spellings.get(_spelling(label))) and other not in gold:
             raise UserError(f"the gold label {label!r} is predicted as {other!r}; use one spelling")
+
+
+def no_relation_alias(labels: set[str], wanted: set[str], given: str | None = None) -> dict[str, str]:
+    """Renames no relation in `labels`, if they have another usual name for it than `wanted`."""
+    ours = given if given in wanted else no_relation_label(wanted)
+    # A usual name counts only if it is not a relation of `wanted`.
+    theirs = given if given in labels else no_relation_label(labels - wanted)
+    return {theirs: ours} if theirs and ours and ours not in labels else {}
 
 
 def percent(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -134,6 +150,15 @@ class Metric:
             draws = random.multinomial(len(units), sizes / len(units), RESAMPLES_AT_ONCE)
             scores.append([self.figures(draws @ table)[2] for table in tables])
         return np.concatenate(scores, axis=1)
+
+    def interval(self, gold: Sequence[Labels], scores: np.ndarray) -> list[float]:
+        """If all is right or all wrong, resampling sees no doubt, so this takes the binomial bound."""
+        low, high = interval(scores)
+        if low == high:
+            counted = sum(self.kind == "accuracy" or row != (self.no_relation,) for row in gold)
+            margin = 100 * (1 - 0.025 ** (1 / max(counted, 1)))
+            low, high = max(0, low - margin), min(100, high + margin)
+        return [low, high]
 
     def best_threshold(
         self, gold: Sequence[Labels], answers: Sequence[Labels], confidences: np.ndarray, highest: float = 1.0

@@ -5,17 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from relspace.model.metrics import GOLD, PREDICTED, Labels, Metric, interval, precision_recall_f1, undirected
+from relspace.model.metrics import GOLD, PREDICTED, Labels, Metric, precision_recall_f1, undirected
 
 Report = dict[str, Any]
 
 
 def score_report(metric: Metric, gold: Sequence[Labels], predicted: Sequence[Labels]) -> Report:
     precision, recall, score = map(float, metric.figures(metric.tallies(gold, predicted)[1].sum(0)))
-    low, high = interval(metric.resampled(gold, [predicted])[0])
-    if low == high:  # all right or all wrong, where resampling sees no doubt: take the binomial bound
-        margin = 100 * (1 - 0.025 ** (1 / len(gold)))
-        low, high = max(0, low - margin), min(100, high + margin)
+    low, high = metric.interval(gold, metric.resampled(gold, [predicted])[0])
     by_label = Metric("semeval" if metric.kind == "semeval" else "macro-f1")
     report = {"metric": metric.name, "score": score, "interval": [low, high], "instances": len(gold)}
     if metric.kind != "accuracy":

@@ -10,6 +10,7 @@ from filelock import FileLock
 from transformers import AutoModel
 
 import relspace
+from relspace.apps.cli import main
 from relspace.data.json_lines import write_instances
 from relspace.finetune import supervised
 from relspace.model.relation_model import RelationModel
@@ -76,6 +77,63 @@ def test_evaluate_takes_another_usual_name_for_no_relation(cli):
     assert report["interval"][0] < 70
 
 
+def test_dev_and_test_files_may_have_another_usual_name_for_no_relation(cli):
+    write_instances(Path("test.jsonl"), cued(8, 3, {"wrote": "wrote", "no_relation": "of"}))
+    flags = "--model @classifier --epochs 0 --json"
+    assert cli(f"finetune --train @train.jsonl --dev test.jsonl --out out {flags}")["score"] == 100
+    report = cli(f"crossval --data @train.jsonl --test test.jsonl {flags}")
+    assert report["score"] == 100
+    assert report["interval"][0] == pytest.approx(100 * 0.025 ** (1 / 4))  # four rows have a relation
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "evaluate --model @classifier --data bad.jsonl",
+        "predict --model @classifier --data bad.jsonl",
+        "fewshot --model @encoder --data bad.jsonl",
+        "crossval --model @encoder --data bad.jsonl",
+        "study --model @encoder --data bad.jsonl",
+        f"{TRAIN} --dev bad.jsonl",
+        f"{TRAIN} --test bad.jsonl",
+    ],
+)
+def test_a_scored_file_never_loses_a_row(cli, files, line):
+    Path("bad.jsonl").write_text((files / "dev.jsonl").read_text() + "{\n")
+    message = cli(f"{line} --skip-bad-rows", 2)
+    assert "bad.jsonl, line 25" in message and "scored or predicted" in message
+
+
+def test_a_training_file_may_lose_its_bad_rows(cli, files):
+    Path("bad.jsonl").write_text((files / "dev.jsonl").read_text() + "{\n")
+    flags = "--model @encoder --test @train.jsonl --epochs 0 --skip-bad-rows --json"
+    assert cli(f"finetune --train bad.jsonl --out out {flags}")["training"]["sentences"] == 24
+    assert cli(f"crossval --data bad.jsonl {flags}")["instances"] == 64
+
+
+def test_scored_rows_that_trained_or_chose_the_model_are_pointed_out(files, tmp_path, capsys):
+    train, dev, out = files / "train.jsonl", files / "dev.jsonl", tmp_path / "out"
+    line = f"finetune --model {files}/classifier --train {dev} --dev {train} --test {train} --epochs 0"
+    assert main([*line.split(), "--out", str(out)]) == 0
+    notes = capsys.readouterr().err
+    assert "64 of 64 scored rows have a dev sentence" in notes and "a training sentence" not in notes
+    assert "64 of 64 scored rows have a sentence that --model was trained on" in notes
+    assert relspace.load(out).seen.overlap(cued(64))["training_sentence"] == 64
+
+
+def test_score_sees_labels_that_are_written_differently(cli):
+    def score(first, second, status=0):
+        Path("answers.tsv").write_text(f"1\t{first}\n2\t{second}\n")
+        return cli("score --gold key.tsv --predicted answers.tsv --json", status)
+
+    Path("key.tsv").write_text("1\tPart(e1,e2)\n2\tOther\n")
+    report = score("Part(e1,e2)", "no_relation")
+    assert (report["metric"], report["accuracy"]) == ("SemEval official macro-F1", 100)
+    assert score("7", "Other")["unknown_labels"] == ["7"]
+    assert "has a direction" in score("Part", "Other", 2)
+    assert "use one spelling" in score("Part(e1, e2)", "Other", 2)
+
+
 def test_predict_keeps_the_order_and_feeds_score(cli):
     rows = cued(9, seed=2)
     write_instances(Path("new.jsonl"), [replace(row, labels=()) for row in rows])
@@ -128,6 +186,12 @@ def test_a_failed_or_interrupted_run_does_not_block_the_next(cli, monkeypatch):
         (f"{TRAIN} --lr nan", "--lr must be above 0"),
         (f"{TRAIN} --fraction 10", "shares of 1"),
         (f"{TRAIN} --max-length 4", "at least 12"),
+        (f"{TRAIN} --max-length 99999999999", "65,536 at most"),
+        (f"{TRAIN} --device mps", "use cpu, cuda"),
+        (f"{TRAIN} --recipe prototypes --lr 1", "trains nothing"),
+        ("study --model @encoder --data @dev.jsonl --plot untyped.jsonl/a.png", "not a writable folder"),
+        ("fewshot --model @encoder --data @dev.jsonl --no-relation nothing", "not a label"),
+        ("fewshot --model @encoder --data @dev.jsonl --ways 2 --neighbours 18", "18 usable sentences"),
         (f"{TRAIN} --dev absent.jsonl", "absent.jsonl"),
         (f"{TRAIN} --recipe cnn", "takes no --model"),
         (f"{TRAIN} --no-relation nothing", "not a label"),

@@ -38,3 +38,12 @@ def test_crossval_holds_out_each_row_once_and_compares_on_the_same_folds(cli, st
     assert (report["score"], report["instances"], report["verdict"]) == (100, 64, "better")
     assert trained[:2] == trained[2:] and not any(row in trained[1] for row in trained[0])
     assert "cannot tell" in cli(f"{command} --baseline @classifier --seeds 2")
+
+
+def test_a_fold_may_lack_the_no_relation_label(cli):
+    related = cued(8, cues={"wrote": "wrote", "married": "married"})
+    write_instances(Path("rare.jsonl"), [*related, sentence("a", "of", "b", ["neg"])])
+    report = cli(
+        "crossval --model @classifier --data rare.jsonl --folds 2 --epochs 0 --no-relation neg --json"
+    )
+    assert (report["metric"], report["instances"]) == ("micro-F1 without neg", 9)

@@ -30,7 +30,7 @@ def run(arguments: Arguments) -> None:
             raise UserError("--baseline compares two encoders, so it needs --model")
         baseline = base_encoder(arguments.model) if baseline == "base" else baseline
         check_model(baseline)
-    job, rows, test = arguments.start(arguments.data)
+    job, rows, test = arguments.start(arguments.data, folded=not arguments.test)
 
     from relspace.finetune.comparison import Trial
     from relspace.model.folder import load_model

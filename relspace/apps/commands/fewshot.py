@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from relspace.apps.fitting import Hardware, check_files, check_seed, read_labelled
+from relspace.apps.fitting import Hardware, check_files, check_seed, note_shared, read_labelled
 from relspace.apps.score_output import Report, headline, print_table
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
@@ -137,11 +137,15 @@ def _score(
 
 def run(arguments: Arguments) -> None:
     from relspace.data.descriptions import match_descriptions, read_descriptions
+    from relspace.data.labels import no_relation_label
 
     _check(arguments)
-    rows, train, dev = (
-        read_labelled(paths, arguments.read) for paths in (arguments.data, arguments.train, arguments.dev)
+    rows, dev = read_labelled(arguments.data, arguments.read), read_labelled(arguments.dev, arguments.read)
+    train = read_labelled(arguments.train, arguments.read, scored=False)
+    no_relation_label(
+        (label for each in rows + train + dev for label in each.labels), arguments.read.no_relation
     )
+    note_shared(rows, dev=dev)
     described = read_descriptions(arguments.descriptions) if arguments.descriptions else {}
 
     from relspace.finetune.fewshot import Episodes
@@ -150,6 +154,8 @@ def run(arguments: Arguments) -> None:
 
     shape = arguments.ways, arguments.shots, arguments.read.no_relation
     episodes = Episodes.of(rows, *shape)
+    if (arguments.neighbours or 0) >= len(episodes.rows):
+        raise UserError(f"--neighbours must be below the data's {len(episodes.rows):,} usable sentences")
     if described := match_descriptions(described, episodes.labels):
         episodes.check_described(described)
     model = load_model(arguments.model)

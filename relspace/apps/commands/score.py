@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from relspace.apps.fitting import MetricFlag, check_files
-from relspace.apps.score_output import check_plot, headline, plot_confusions, print_scores, print_table
+from relspace.apps.score_output import (
+    check_plot,
+    headline,
+    plot_confusions,
+    print_scores,
+    print_table,
+    printable,
+)
 
 
 @dataclass
@@ -35,15 +42,18 @@ def run(arguments: Arguments) -> None:
     key = read_answers(arguments.gold)
     answers = read_answers(arguments.predicted, key)
 
-    from relspace.model.metrics import Metric, check_comparable, confusions
+    from relspace.model.metrics import Metric, check_comparable, confusions, no_relation_alias
     from relspace.model.score_report import score_report
 
     gold, predicted = list(key.values()), [answers.get(each, ()) for each in key]
     wanted, given = ({label for row in rows for label in row} for rows in (gold, predicted))
     check_comparable(wanted, given)
     no_relation = no_relation_label(wanted | given, arguments.no_relation)
+    if alias := no_relation_alias(given, wanted, arguments.no_relation):
+        predicted = [tuple(alias.get(label, label) for label in row) for row in predicted]
+        (no_relation,) = alias.values()
     report = score_report(Metric.for_labels(gold, no_relation, arguments.metric), gold, predicted)
-    report["answered"] = len(answers)
+    report |= {"answered": len(answers), "unknown_labels": sorted(given - wanted - set(alias))}
     if arguments.plot:
         plot_confusions(arguments.plot, confusions(gold, predicted), headline(report))
     if arguments.json:
@@ -59,3 +69,5 @@ def run(arguments: Arguments) -> None:
         print()
     print_scores(report)
     print(f"answered: {len(answers):,} of {len(key):,}")
+    if unknown := report["unknown_labels"]:
+        print(f"answers that the key never has: {printable(', '.join(unknown))}")

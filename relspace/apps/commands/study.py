@@ -29,7 +29,7 @@ def run(arguments: Arguments) -> None:
     if arguments.method.marking or arguments.descriptions:
         raise UserError("the study sets the marking itself, and takes no --marking or --descriptions")
     check_plot(arguments.plot)
-    job, rows, test = arguments.start(arguments.data)
+    job, rows, test = arguments.start(arguments.data, folded=not arguments.test)
 
     from relspace.finetune.comparison import Trial, context_or_names
 
