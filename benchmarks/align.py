@@ -6,7 +6,6 @@ python -m benchmarks.align [quality | speed] [--names N] [--sentences N]
 import argparse
 import gzip
 import json
-import os
 import re
 import subprocess
 import sys
@@ -26,6 +25,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from benchmarks.data import DATA
 from relspace.data.documents import Document
 from relspace.data.facts import read_knowledge_base
 from relspace.data.names import NameMatcher
@@ -34,7 +34,6 @@ from relspace.data.sentences import split_sentences
 from relspace.pretrain.align_batch import Sampling, align_batch
 from relspace.pretrain.align_index import FactIndex
 
-DATA = Path(os.environ.get("RELSPACE_DATA", Path(__file__).parents[2] / "shared" / "data"))
 RECALL_TARGET = 90
 RATE_TARGET = 20_000
 PLAIN_SENTENCE_END = re.compile(r"[.!?]\s+[A-Z]|\n")

@@ -179,7 +179,7 @@ class UnderZero(EveryLogit):
         import deepspeed
 
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
-        Ranks.join(Placement(0, 1, 0, f"file://{self.setting.scratch / 'rendezvous'}"))
+        Ranks.join(Placement(0, 1, 0, self.setting.scratch / "meeting"))
         super().start(first)
         config = {
             "train_batch_size": self.setting.training.sentences,

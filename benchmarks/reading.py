@@ -15,10 +15,10 @@ from pathlib import Path
 
 import orjson
 
+from benchmarks.data import DATA
 from relspace.data.json_lines import to_record
 from relspace.data.reading import read_instances
 
-DATA = Path(os.environ.get("RELSPACE_DATA", Path(__file__).parents[2] / "shared" / "data"))
 HEADER = ("text", "relation", "head", "head_start", "head_end", "tail", "tail_start", "tail_end")
 WORKBOOK_ROWS = 20_000
 

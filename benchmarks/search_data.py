@@ -1,17 +1,16 @@
 """The vectors that the search benchmark runs on."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 import relspace
+from benchmarks.data import DATA
 from relspace.data.reading import read_instances
 from relspace.model.episodes import unit
 from relspace.retrieval.library import faiss
 
-DATA = Path(os.environ.get("RELSPACE_DATA", "../shared/data"))
 CORPUS = [DATA / "leak_free/trex_pretrain.jsonl.gz", DATA / "leak_free/fewrel64_train.jsonl.gz"]
 # Other sentences, about relations that the corpus lacks: harder queries than the corpus's own rows.
 QUERIES = DATA / "fewrel/val_wiki.json.gz"

@@ -63,6 +63,8 @@ class Engine:
 
         # Its shared-memory collectives need a C++ compiler and over a minute to build.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+        # It would copy every gradient to fp64 to take its norm.
+        deepspeed.runtime.zero.stage_1_and_2.get_norm_dtype = lambda: torch.float32
         self._access, self._encoder, self._ranks = deepspeed.utils, encoder, ranks
         self._stage = execution.zero_stage
         weights = {name: parameter.detach().clone() for name, parameter in encoder.named_parameters()}
@@ -145,6 +147,7 @@ def _config(execution: Execution, ranks: Ranks, chunks: int) -> dict[str, Any]:
         "zero_optimization": {
             "stage": execution.zero_stage,
             "reduce_bucket_size": REDUCED_AT_ONCE,
+            "contiguous_gradients": ranks.count > 1 or execution.zero_stage > 1,  # a copy, for reducing
             "overlap_comm": ranks.device.type == "cuda" and ranks.count > 1,
         },
         "timers": {"throughput": {"enabled": False}},

@@ -47,12 +47,20 @@ def _corpus(job: Job, selection: Selection, sources: dict[str, Any], terminal: T
         if corpus.folder in [each.folder for each in selection.corpora]:
             raise UserError(f"{folder} would be replaced by this run's own corpus; choose another --out")
         # Until there is a checkpoint, --model and so the tokenizer may change.
-        same_tokenizer = checkpoint_folders(job.out) or corpus.manifest["model"] == job.model
+        same_tokenizer = checkpoint_folders(job.out) or corpus.manifest["tokenizer"] == _tokenizer_of(
+            job.model
+        )
         if same_tokenizer and not differences(corpus.manifest["inputs"], sources):
             return corpus
         remove_folder(folder)
     labelled, address = not job.training.method.by_entity_pair, job.execution.ray_address
     return prepare(selection, job.model, folder, labelled=labelled, ray_address=address, terminal=terminal)
+
+
+def _tokenizer_of(model: str) -> str:
+    from relspace.model.folder import load_vocabulary
+
+    return load_vocabulary(model).tokenizer.fingerprint()
 
 
 def _dev_instances(job: Job) -> list[Instance]:

@@ -1,7 +1,6 @@
 """A pre-training job's processes, from the checks of its input to its end."""
 
 import os
-import signal
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -13,11 +12,12 @@ from relspace.errors import JobError, UserError
 from relspace.pretrain.inputs import Inputs, gather_inputs
 from relspace.pretrain.local_ranks import local_ranks
 from relspace.pretrain.placement import Placement
-from relspace.pretrain.run_folder import LOGS, MODEL, claimed, describe_run, ray_logs, record_or_match
+from relspace.pretrain.run_folder import CORPUS, LOGS, MODEL, claimed, describe_run, ray_logs, record_or_match
 from relspace.pretrain.selection import Selection
 from relspace.pretrain.settings import Job
-from relspace.pretrain.stopping import Launchers, Stopped
+from relspace.pretrain.stopping import Launchers, RankError, stopping_at_once
 from relspace.pretrain.stream import BatchStream
+from relspace.runtime.atomic import PARTIAL
 from relspace.runtime.chatter import chatter_to
 from relspace.runtime.ray_session import check_cluster, require_pretraining_extra
 
@@ -41,8 +41,7 @@ def _lead(job: Job, place: Placement | None) -> None:
     selection = Selection(job.data, job.corpus, job.read)
     with ExitStack() as stack:
         stack.enter_context(claimed(job.out))
-        for number in (signal.SIGTERM, signal.SIGUSR1):
-            stack.callback(signal.signal, number, signal.signal(number, _stop_before_training))
+        stack.enter_context(stopping_at_once())
         sources = selection.inputs()
         record_or_match(job.out, describe_run(job, sources))
         terminal = stack.enter_context(chatter_to(job.out / LOGS / "rank-0.log"))
@@ -59,26 +58,24 @@ def _lead(job: Job, place: Placement | None) -> None:
     print(f"{'finished' if inputs else 'this run is already finished'}: the model is in {job.out / MODEL}")
 
 
-def _stop_before_training(*_: object) -> None:
-    raise Stopped("stopped on request before training began")
-
-
 def _place_alone(job: Job, scratch: Path) -> Placement:
     import torch
 
     count = job.execution.ranks or torch.cuda.device_count() or 1
+    if 0 < torch.cuda.device_count() < count:
+        raise UserError(f"--ranks is {count}, but this machine has {torch.cuda.device_count()} GPUs")
     job.check_ranks(count)
-    return Placement(0, count, 0, f"file://{scratch / 'rendezvous'}")  # a file, so no port is opened
+    return Placement(0, count, 0, scratch / "meeting")
 
 
 def _follow(job: Job, place: Placement) -> None:
     """Each node's first rank speaks for the node."""
     launchers = Launchers()
     try:
-        with chatter_to(Path(os.devnull)) as terminal, BatchStream() as stream:
+        with stopping_at_once(), chatter_to(Path(os.devnull)) as terminal, BatchStream() as stream:
             _train(job, place, None, stream, launchers, terminal)
-    except JobError:
-        if place.local_rank == 0:
+    except JobError as error:
+        if place.local_rank == 0 or isinstance(error, RankError):
             raise
 
 
@@ -90,16 +87,21 @@ def _train(
     launchers: Launchers | None,
     terminal: TextIO,
 ) -> None:
+    import torch
     import torch.distributed as dist
 
     from relspace.pretrain.ranks import Ranks
     from relspace.pretrain.training import train
 
     try:
-        ranks = Ranks.join(place)
+        ranks = Ranks.join(place, lambda: any(job.out.glob(f"{PARTIAL}*-{CORPUS}")))
+        if len(set(ranks.gather(job.training))) > 1:
+            raise UserError("the ranks were started with different settings")
         if inputs := ranks.gather(inputs)[0]:
             with chatter_to(job.out / LOGS / f"rank-{place.rank}.log"):
                 train(job, inputs, ranks, stream, launchers, terminal)
+    except torch.OutOfMemoryError:
+        raise RankError(f"rank {place.rank} ran out of GPU memory; give a smaller --chunk-size") from None
     except RuntimeError as error:
         if not (isinstance(error, dist.DistError) or "gloo/transport" in str(error)):
             raise

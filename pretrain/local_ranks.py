@@ -3,11 +3,14 @@
 import multiprocessing
 import os
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import wait
 from threading import Event, Thread
 from typing import Any, TextIO
+
+from relspace.errors import JobError, UserError
 
 # A rank that waits in a GPU collective does not notice that its peer has died.
 SECONDS_TO_NOTICE = 20
@@ -47,4 +50,8 @@ def _run_child(target: Callable[..., None], arguments: tuple[Any, ...]) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # until training starts, the first rank answers Ctrl-C
     Thread(target=watch, daemon=True).start()
-    target(*arguments)
+    try:
+        target(*arguments)
+    except (UserError, JobError) as error:
+        print(f"relspace: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -69,6 +69,7 @@ class Loop:
                 self.reporter.flush(**self.snapshots.dev_scores(step) if score else {})
                 self._reported = time.monotonic()
             if save:
+                self.reporter.sync()
                 self.snapshots.save_checkpoint(step, self.reporter.last)
                 self._saved = time.monotonic()
         if step < training.steps:

@@ -40,7 +40,7 @@ class Objective:
                 else:
                     loss, gradient = self._global_loss(vectors, labels, share.rank_bounds)
                 totals[0] += loss
-            masked_lm_loss = masked_lm_sum / max(masked_tokens, 1)
+            masked_lm_loss = masked_lm_sum * (self._training.method.masked_lm_weight / max(masked_tokens, 1))
             totals[1] += masked_lm_loss.detach()
             self._engine.backward((vectors * gradient).sum() + masked_lm_loss)
         return totals

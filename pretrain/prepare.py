@@ -4,6 +4,7 @@ import copy
 import hashlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -17,7 +18,7 @@ from relspace.pretrain.corpus import ARRAYS, FACT, NO_RELATION, Corpus, array_pa
 from relspace.pretrain.grouping import append, read_in_parts, write_indexes
 from relspace.pretrain.randomness import random_bits
 from relspace.pretrain.selection import Selection, TextPart
-from relspace.runtime.atomic import atomic_folder
+from relspace.runtime.atomic import atomic_folder, remove_partials
 from relspace.runtime.manifest import write_manifest
 from relspace.runtime.progress import Progress
 from relspace.runtime.ray_session import ray_session
@@ -53,8 +54,12 @@ def prepare(
     for merged in selection.corpora:
         merged.check_tokenizer(tokenizer.fingerprint(), model)
     texts = chain((first.popleft() for _ in range(len(first))), unread)
-    worker = PartTokenizer(tokenizer)
-    parts = map(worker.tokenize, texts) if is_small else _tokenize_on_ray(texts, tokenizer, ray_address)
+    parts = (
+        map(partial(_tokenize, tokenizer), texts)
+        if is_small
+        else _tokenize_on_ray(texts, tokenizer, ray_address)
+    )
+    remove_partials(out.parent, out.name)
     with atomic_folder(out) as folder:
         with Progress("tokenising", stream=terminal) as progress:
             writer = _Writer(folder, progress)
@@ -83,20 +88,26 @@ def prepare(
     return Corpus(out)
 
 
-class PartTokenizer:
-    def __init__(self, tokenizer: SentenceTokenizer) -> None:
-        self._tokenizer = tokenizer
+def _tokenize(tokenizer: SentenceTokenizer, part: TextPart) -> Part:
+    spans = np.array(part.spans).reshape(-1, 4)
+    rows = np.repeat(np.arange(len(spans)), part.label_counts)
+    sentences = _hashes(part.texts)
+    for column in spans.T:
+        sentences = random_bits(sentences, column)
+    facts = np.empty(len(rows), FACT)
+    facts["head"], facts["tail"] = _hashes(part.entities).reshape(-1, 2)[rows].T
+    facts["sentence"], facts["relation"] = sentences[rows], part.relations
+    return tokenizer.tokenize(part.texts, spans)[rows], facts
 
-    def tokenize(self, part: TextPart) -> Part:
-        spans = np.array(part.spans).reshape(-1, 4)
-        rows = np.repeat(np.arange(len(spans)), part.label_counts)
-        sentences = _hashes(part.texts)
-        for column in spans.T:
-            sentences = random_bits(sentences, column)
-        facts = np.empty(len(rows), FACT)
-        facts["head"], facts["tail"] = _hashes(part.entities).reshape(-1, 2)[rows].T
-        facts["sentence"], facts["relation"] = sentences[rows], part.relations
-        return self._tokenizer.tokenize(part.texts, spans)[rows], facts
+
+@lru_cache(maxsize=1)
+def _tokenizer_of_worker(definition: str) -> SentenceTokenizer:
+    """Kept between tasks, for the words that it has learnt."""
+    return SentenceTokenizer(definition)
+
+
+def _tokenize_in_worker(definition: str, part: TextPart) -> Part:
+    return _tokenize(_tokenizer_of_worker(definition), part)
 
 
 def _hashes(texts: list[str]) -> np.ndarray:
@@ -106,17 +117,15 @@ def _hashes(texts: list[str]) -> np.ndarray:
 def _tokenize_on_ray(
     texts: Iterable[TextPart], tokenizer: SentenceTokenizer, address: str | None
 ) -> Iterator[Part]:
-    """In order, with two parts a worker in flight."""
     with ray_session(address):
         import ray
 
-        count = max(1, min(available_cpus() - 1, MOST_WORKERS))
-        actor = ray.remote(num_cpus=0, max_restarts=3, max_task_retries=3)(PartTokenizer)
-        workers = [actor.remote(tokenizer) for _ in range(count)]
+        in_flight = MOST_WORKERS if address else min(available_cpus(), MOST_WORKERS)
+        task, definition = ray.remote(_tokenize_in_worker), ray.put(tokenizer.definition)
         pending: deque[object] = deque()
-        for number, part in enumerate(texts):
-            pending.append(workers[number % count].tokenize.remote(part))
-            if len(pending) > 2 * count:
+        for part in texts:
+            pending.append(task.remote(definition, part))
+            if len(pending) >= in_flight:
                 yield ray.get(pending.popleft())
         # Copied, since the last part outlives Ray's shared memory.
         yield from map(copy.deepcopy, ray.get(list(pending)))

@@ -1,27 +1,20 @@
 """The processes of one job, and what they tell each other."""
 
-import ipaddress
-import os
-import socket
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import timedelta
 from itertools import pairwise
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
-import psutil
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from relspace.errors import JobError, UserError
+from relspace.pretrain.meeting import TIMEOUT, meet
 from relspace.pretrain.placement import Placement
 from relspace.runtime.resources import available_cpus
 
 Result = TypeVar("Result")
-# The first rank joins last: it may have a large corpus to prepare.
-JOIN_TIMEOUT = timedelta(hours=24)
-COLLECTIVE_TIMEOUT = timedelta(minutes=30)
 
 
 @dataclass(frozen=True)
@@ -34,18 +27,14 @@ class Ranks:
     """A group on the CPU, whose messages do not wait for the GPU."""
 
     @classmethod
-    def join(cls, place: Placement) -> Self:
+    def join(cls, place: Placement, is_preparing: Callable[[], bool] = lambda: False) -> Self:
         device = _device(place.local_rank)
-        _choose_interface(place)
-        store = next(dist.rendezvous(place.rendezvous, place.rank, place.count, timeout=JOIN_TIMEOUT))[0]
-        if place.rank == 0:
-            store.set("ready", "1")
-        store.wait(["ready"], JOIN_TIMEOUT)
+        store = meet(place, is_preparing)
         backend = "nccl" if device.type == "cuda" else "gloo"
         dist.init_process_group(
-            backend, store=store, rank=place.rank, world_size=place.count, timeout=COLLECTIVE_TIMEOUT
+            backend, store=store, rank=place.rank, world_size=place.count, timeout=TIMEOUT
         )
-        control = dist.new_group(backend="gloo", timeout=COLLECTIVE_TIMEOUT)
+        control = dist.new_group(backend="gloo", timeout=TIMEOUT)
         return cls(place.rank, place.count, place.local_rank, device, control)
 
     @property
@@ -57,16 +46,24 @@ class Ranks:
         dist.all_gather_object(values, value, self.control)
         return values
 
-    def from_main(self, work: Callable[[], Result]) -> Result:
-        """Only the first rank works; all get its result, or raise its error."""
-        outcome: Any = None
+    def from_each(self, work: Callable[[], Result]) -> list[Result]:
+        """Every rank's result. If one rank fails, all raise its error."""
+        outcome: Any
         try:
-            outcome = work() if self.is_main else None
+            outcome = work()
         except (UserError, JobError) as error:
             outcome = error
-        if isinstance(outcome := self.gather(outcome)[0], Exception):
-            raise outcome
-        return outcome
+        except OSError as error:
+            outcome = JobError(str(error))
+        outcomes = self.gather(outcome)
+        for each in outcomes:
+            if isinstance(each, Exception):
+                raise each
+        return outcomes
+
+    def from_main(self, work: Callable[[], Result]) -> Result:
+        """Only the first rank works; all get its result."""
+        return cast(Result, self.from_each(lambda: work() if self.is_main else None)[0])
 
     def totals(self, *counts: int) -> list[int]:
         if self.count == 1:
@@ -110,18 +107,3 @@ def _device(local_rank: int) -> torch.device:
         raise UserError(f"this machine has {torch.cuda.device_count()} GPUs, fewer than its ranks")
     torch.cuda.set_device(local_rank)
     return torch.device("cuda", local_rank)
-
-
-def _choose_interface(place: Placement) -> None:
-    """Listen only where the first rank is reached. Left alone, gloo takes the host name's address."""
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        try:
-            probe.connect((place.main_host, 1))  # picks a route and sends nothing
-        except OSError:
-            return
-        address = probe.getsockname()[0]
-    for interface, addresses in psutil.net_if_addrs().items():
-        if any(each.address == address for each in addresses):
-            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
-            if ipaddress.ip_address(address).is_loopback:
-                os.environ.setdefault("NCCL_SOCKET_IFNAME", interface)

@@ -25,6 +25,11 @@ class Reporter:
     def add(self, step: int, own_losses: torch.Tensor, figures: dict[str, float]) -> None:
         self._pending.append((step, own_losses, figures))
 
+    def sync(self) -> None:
+        """A checkpoint must not reach the disk before the rows that lead up to it."""
+        if self._log:
+            self._log.sync()
+
     def flush(self, **scores: float) -> None:
         """All ranks call it, and all stop if a loss was not finite. `scores` join the last row."""
         losses = torch.stack([losses for _, losses, _ in self._pending])
@@ -36,7 +41,7 @@ class Reporter:
                 if not math.isfinite(row[name]):
                     raise JobError(
                         f"{name} is not finite ({row[name]}) at step {step}, so all ranks stopped and "
-                        "nothing was saved from that step on; try a lower --lr"
+                        "nothing was saved from that step on; try a lower --lr with a new --out"
                     )
             if self._log and self._progress:
                 self._log.write(step, **row)

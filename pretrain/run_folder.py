@@ -1,6 +1,7 @@
 """The run folder: who may write to it, and whether a command continues the run that it holds."""
 
 import fcntl
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +22,9 @@ WEIGHT_SUFFIXES = (".safetensors", ".bin")
 
 
 def checkpoint_folders(run: Path) -> list[Path]:
-    return sorted((run / CHECKPOINTS).glob("step-*"))
+    """Oldest first. A copy that the user made under another name is theirs."""
+    found = [path for path in (run / CHECKPOINTS).glob("step-*") if re.fullmatch(r"step-\d{8,}", path.name)]
+    return sorted(found, key=lambda path: int(path.name.removeprefix("step-")))
 
 
 def ray_logs(run: Path, rank: int) -> Path:
@@ -46,7 +49,8 @@ def claimed(run: Path) -> Iterator[None]:
             yield
         except UserError:
             if is_new and {path.name for path in run.iterdir()} <= {LOCK, LOGS, MANIFEST}:
-                shutil.rmtree(run)
+                lock.close()  # NFS cannot remove an open file
+                shutil.rmtree(run, ignore_errors=True)
             raise
 
 

@@ -23,13 +23,15 @@ class Recipe:
     by_entity_pair: bool = False
     warmup_steps: int | None = None
     adam_bias_correction: bool = True
+    masked_lm_weight: float = 1.0
 
 
 RECIPES = {
     "cp": Recipe(),
     "authors": Recipe(batch_size=4096, group_size=64, warmup_steps=500, adam_bias_correction=False),
     "paper": Recipe(temperature=1.0, cosine=False, partner_only=True),
-    "mtb": Recipe(temperature=1.0, cosine=False, group_size=2, by_entity_pair=True),
+    # MTB adds the masked-LM losses of a pair's two sides.
+    "mtb": Recipe(temperature=1.0, cosine=False, group_size=2, by_entity_pair=True, masked_lm_weight=2.0),
 }
 
 

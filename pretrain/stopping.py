@@ -2,7 +2,8 @@
 
 import os
 import signal
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
 from typing import Self
 
@@ -17,6 +18,27 @@ class Stopped(JobError):
     """The job ended early on request and can be run again."""
 
     exit_status = os.EX_TEMPFAIL
+
+
+class RankError(JobError):
+    """A failure that the other ranks know nothing of, so this one must report it."""
+
+
+class StoppedBeforeTraining(Stopped, RankError):
+    pass
+
+
+@contextmanager
+def stopping_at_once() -> Iterator[None]:
+    """Until training begins there is nothing to save, and a signal just ends the rank."""
+
+    def stop(*_: object) -> None:
+        raise StoppedBeforeTraining("stopped on request before training began")
+
+    with ExitStack() as stack:
+        for number in (signal.SIGTERM, signal.SIGUSR1):
+            stack.callback(signal.signal, number, signal.signal(number, stop))
+        yield
 
 
 class Launchers:

@@ -48,10 +48,9 @@ class BatchStream:
         return self._receive()
 
     def begin(self, arguments: tuple[Any, ...], steps: range, samplers: int) -> None:
-        """`arguments` are those of `Sampler`."""
-        if self.address:
-            with suppress(ConnectionError):  # `poll` will tell
-                self._pipe.send((arguments, steps, samplers))
+        """Call it once `address` is known. `arguments` are those of `Sampler`."""
+        with suppress(ConnectionError):  # `poll` will tell
+            self._pipe.send((arguments, steps, samplers))
 
     def poll(self) -> Share | None:
         """The next share, or None after a short wait, so that the caller can heed a stop."""

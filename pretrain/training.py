@@ -9,7 +9,7 @@ from typing import Any, TextIO
 import torch
 
 from relspace.errors import UserError
-from relspace.model.encoder import build_encoder
+from relspace.model.encoder import Encoder, build_encoder
 from relspace.model.folder import load_model
 from relspace.pretrain.checkpoints import newest_checkpoint
 from relspace.pretrain.corpus import Corpus
@@ -27,8 +27,10 @@ from relspace.pretrain.stream import BatchStream
 
 CPU_CHUNK_SIZE = 1024
 # Values that a layer keeps for its backward pass, a token and a unit of width, with room to spare.
-ACTIVATIONS_PER_UNIT = 22
-GPU_SHARE_FOR_ACTIVATIONS = 0.6
+ACTIVATIONS_PER_UNIT = 18
+GPU_SHARE_FOR_ACTIVATIONS = 0.65
+# Weights, their fp32 copy, Adam's moments, and gradients with their buffers.
+STATE_BYTES_PER_PARAMETER = 26
 
 
 def train(
@@ -48,6 +50,7 @@ def train(
             f"{job.model} was fine-tuned with the {style.name} marking, and pre-training has only one"
         )
     inputs.corpus.check_tokenizer(stored.vocabulary.tokenizer.fingerprint(), job.model)
+    torch.manual_seed(training.seed)  # a model without a masked-LM head gets the same one on every rank
     encoder = build_encoder(stored.config, stored.weights, masked_lm=True, dropout=training.dropout)
     if training.max_length > encoder.max_length:
         raise UserError(
@@ -55,7 +58,7 @@ def train(
         )
     history = stored.history[:-1] if resumed else stored.history
     stored = replace(stored, weights={}, history=history, head=None, head_weights={}, centres={})
-    chunks = ranks.from_main(lambda: _chunk_count(job, inputs.corpus, stored.config, ranks))
+    chunks = ranks.from_main(lambda: _chunk_count(job, inputs.corpus, stored.config, encoder, ranks))
     done = resumed.step if resumed else 0
     tell(f"corpus: {inputs.corpus.summary()}")
     tell(
@@ -67,8 +70,9 @@ def train(
     # Without a cluster, each node's first rank runs a private Ray, and the node's other ranks join it.
     if ranks.local_rank == 0:
         stream.connect(job.execution.ray_address, ray_logs(job.out, ranks.rank))
-    addresses = ranks.gather(stream.address if ranks.local_rank == 0 else None)
+    addresses = ranks.from_each(lambda: stream.address if ranks.local_rank == 0 else None)
     stream.connect(addresses[ranks.rank - ranks.local_rank])
+    ranks.from_each(lambda: stream.address)
     sampler = (
         inputs.corpus,
         stored.vocabulary,
@@ -88,13 +92,16 @@ def train(
         Loop(job, ranks, engine, stream, stop, reporter, snapshots).run(done)
 
 
-def _chunk_count(job: Job, corpus: Corpus, config: dict[str, Any], ranks: Ranks) -> int:
+def _chunk_count(job: Job, corpus: Corpus, config: dict[str, Any], encoder: Encoder, ranks: Ranks) -> int:
     size = job.execution.chunk_size or CPU_CHUNK_SIZE
     if ranks.device.type == "cuda" and not job.execution.chunk_size:
         tokens = min(job.training.max_length, len(corpus.sentences.tokens) / len(corpus.sentences) + 6)
         units = config.get("hidden_size", 1024) * config.get("num_hidden_layers", 24)
         bytes_each = 2 if uses_bf16(job.execution, ranks.device) else 4
-        room = GPU_SHARE_FOR_ACTIVATIONS * torch.cuda.get_device_properties(ranks.device).total_memory
+        # From the card's size, not what is free now, so that a resumed run splits its batches as before.
+        state = STATE_BYTES_PER_PARAMETER * sum(parameter.numel() for parameter in encoder.parameters())
+        memory = torch.cuda.get_device_properties(ranks.device).total_memory
+        room = GPU_SHARE_FOR_ACTIVATIONS * max(memory - state, memory / 10)
         size = max(1, int(room / (tokens * units * ACTIVATIONS_PER_UNIT * bytes_each)))
     share = job.training.sentences / ranks.count
     return min(math.ceil(share / size), int(share // (job.training.method.group_size or 1)))

@@ -1,6 +1,7 @@
 """The `relspace` command. Only the chosen command's module is imported, so help and errors are quick."""
 
 import importlib
+import io
 import os
 import sys
 import time
@@ -58,6 +59,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not words or words[0] in ("-h", "--help"):
         print(usage())
         return 0
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for labels that the locale cannot show
     try:
         dispatch(words[0], words[1:])
     except (UserError, JobError) as error:

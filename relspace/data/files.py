@@ -3,7 +3,6 @@
 import gzip
 import io
 import reprlib
-import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,12 +24,6 @@ _SHORT.maxstring, _SHORT.maxlist, _SHORT.maxlevel = 80, 20, 2
 def quote(value: object) -> str:
     """A user's value for a message: short, and with control characters escaped."""
     return _SHORT.repr(value)
-
-
-def escape_unencodable_output() -> None:
-    """Where the locale cannot show a label or a path, print it escaped instead of failing."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def error_at(path: Path, line: int, cause: object) -> UserError:

@@ -1,5 +1,6 @@
 """Writes that appear whole or not at all, and never replace what is not ours."""
 
+import glob
 import os
 import secrets
 import shutil
@@ -70,7 +71,7 @@ def remove_folder(path: Path) -> None:
     shutil.rmtree(path.rename(_partial_beside(path)), ignore_errors=True)
 
 
-def remove_partials(folder: Path) -> None:
-    """Clear what killed writers left. The caller must be the folder's only writer."""
-    for entry in folder.glob(f"{PARTIAL}*"):
+def remove_partials(folder: Path, name: str | None = None) -> None:
+    """Clear what killed writers left of `name`, or of anything. The caller must be its only writer."""
+    for entry in folder.glob(f"{PARTIAL}????????-{glob.escape(name) if name else '*'}"):
         shutil.rmtree(entry) if entry.is_dir() else entry.unlink()

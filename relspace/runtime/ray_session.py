@@ -144,6 +144,8 @@ def _start(scratch: Path) -> str:
                 _node_ip_address=LOOPBACK,
                 _temp_dir=str(scratch),
             ).address_info["gcs_address"]
+        except JobError:  # a stop signal
+            raise
         except Exception as error:  # Ray raises no narrower type
             cause = error
             _end_processes_of(scratch)

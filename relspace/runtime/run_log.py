@@ -1,6 +1,8 @@
 """A run's figures: `metrics.jsonl`, TensorBoard events and a loss plot."""
 
 import json
+import os
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import Self
@@ -32,6 +34,9 @@ class RunLog:
         if error_type is None:
             plot_losses(self._folder)
 
+    def sync(self) -> None:
+        os.fsync(self._lines.fileno())
+
     def write(self, step: int, **figures: float) -> None:
         self._lines.write(json.dumps({"step": step, **figures}) + "\n")
         self._lines.flush()
@@ -43,8 +48,11 @@ def read_metrics(folder: Path) -> list[dict[str, float]]:
     path = folder / METRICS
     if not path.exists():
         return []
-    # A kill can cut the last row short; it then has no line end.
-    return [json.loads(line) for line in path.read_text().split("\n")[:-1]]
+    rows = []
+    for line in path.read_bytes().splitlines():
+        with suppress(ValueError):  # a kill or a lost node can leave a broken row
+            rows.append(json.loads(line))
+    return rows
 
 
 def plot_losses(folder: Path) -> None:

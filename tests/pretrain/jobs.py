@@ -36,10 +36,11 @@ def launcher(ranks):
 
 def wait_until(condition, what):
     deadline = time.monotonic() + PATIENCE
-    while not (found := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.01)
-    return found
+    while (asked := time.monotonic()) < deadline:
+        if found := condition():
+            return found
+        time.sleep(0.005 + 4 * (time.monotonic() - asked))  # leaves most of the core to the job
+    raise TimeoutError(f"gave up waiting for {what}")
 
 
 class Process:

@@ -22,11 +22,12 @@ from ray.scripts.scripts import main
 Node.start_api_server = lambda self, **options: None
 main()
 """
+# On Debian, the first node finds its own name at 127.0.1.1.
 SRUN = """#!/bin/bash
 while [[ $1 == --* ]]; do shift; done
 export SLURM_NTASKS=2 SLURM_LOCALID=0
 SLURM_PROCID=1 ip netns exec {1} "$@" &
-SLURM_PROCID=0 ip netns exec {0} "$@"
+SLURM_PROCID=0 MASTER_ADDR=127.0.1.1 ip netns exec {0} "$@"
 status=$?
 wait
 exit $status
@@ -106,7 +107,7 @@ def test_a_slurm_job_is_requeued_and_finished_from_a_hostfile(nodes, long_job, u
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(),
     }
-    cluster["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "1"
+    cluster |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1", "RAY_worker_niceness": "0"}
     with ExitStack() as stack:
         rays, jobs = list(start_ray_cluster(stack, nodes, cluster)), []
         for rank, node in enumerate(nodes):

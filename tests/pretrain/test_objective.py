@@ -83,7 +83,7 @@ def linked(model, tmp_path_factory):
 @pytest.fixture(scope="module", params=[1, 2], ids="{} ranks".format)
 def results(request, linked, model, tmp_path_factory):
     count, folder = request.param, tmp_path_factory.mktemp("ranks")
-    places = [Placement(rank, count, rank, f"file://{folder}/meet") for rank in range(count)]
+    places = [Placement(rank, count, rank, folder / "meet") for rank in range(count)]
     context = multiprocessing.get_context("spawn")
     ranks = [
         context.Process(target=run_rank, args=(place, linked, model, folder / "out")) for place in places
@@ -150,6 +150,7 @@ def expected(linked, model):
             ids = torch.nn.utils.rnn.pad_sequence(sentences, batch_first=True)
             states = stock.bert(ids, attention_mask=ids > 0).last_hidden_state[ids > 0][chunk.packed.rows]
             masked_lm = functional.cross_entropy(stock.cls(states[2 * count :]), torch.tensor(chunk.targets))
+            masked_lm *= 2 if recipe == "mtb" else 1
             return pair_loss(
                 states[: 2 * count].view(count, -1), torch.tensor(share.labels), training
             ), masked_lm

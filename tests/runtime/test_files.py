@@ -30,7 +30,7 @@ def test_a_folder_with_other_files_is_never_replaced(tmp_path):
 
 def test_a_resumed_log_drops_later_and_cut_rows(tmp_path):
     rows = "".join(json.dumps({"step": step, "loss": 1.0}) + "\n" for step in (1, 2, 3))
-    (tmp_path / "metrics.jsonl").write_text(rows + '{"step": 4, "lo')
+    (tmp_path / "metrics.jsonl").write_text("\0\0\0\n" + rows + '{"step": 4, "lo')
     with RunLog(tmp_path, resumed_step=2) as log:
         log.write(3, loss=0.5)
     assert [(row["step"], row["loss"]) for row in read_metrics(tmp_path)] == [(1, 1), (2, 1), (3, 0.5)]

@@ -3,7 +3,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from relspace.data.files import escape_unencodable_output
 from relspace.errors import UserError
 
 RELATIONS_SHOWN = 30
@@ -67,7 +66,6 @@ def show(report: dict[str, Any], out: Path) -> None:
     from rich.table import Column, Table
     from rich.text import Text
 
-    escape_unencodable_output()
     figures = (Column(title, justify="right") for title in ("facts", "found", "coverage", "instances"))
     table = Table("relation", *figures, box=None, pad_edge=False)
     for relation, row in [*list(report["relations"].items())[:RELATIONS_SHOWN], ("all", report)]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
-from relspace.data.files import escape_unencodable_output, plain_suffix
+from relspace.data.files import plain_suffix
 from relspace.data.instance import Instance
 from relspace.data.options import NAME_THE_LABEL, ReadOptions
 from relspace.errors import UserError
@@ -58,7 +58,6 @@ def run(arguments: Arguments) -> None:
             yield instance
 
     count = write_instances(arguments.out, instances())
-    escape_unencodable_output()
     if arguments.json:
         written = {"out": str(arguments.out), "instances": count, "unlabelled": unlabelled}
         print(json.dumps(written | report.to_json()))

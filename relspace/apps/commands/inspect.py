@@ -8,7 +8,6 @@ from typing import Any
 
 from tyro.conf import Positional
 
-from relspace.data.files import escape_unencodable_output
 from relspace.data.options import NAME_THE_LABEL, ReadOptions
 
 LABELS_SHOWN = 100
@@ -82,5 +81,4 @@ def run(arguments: Arguments) -> None:
         result |= {"other": results[1], "overlap": shared}
         lines.append("shared")
         lines += [f"  {name.replace('_', ' '):<16}{count:,}" for name, count in shared.items()]
-    escape_unencodable_output()
     print(json.dumps(result) if arguments.json else "\n".join(lines))
