@@ -9,6 +9,7 @@ import sys
 import tempfile
 from contextlib import ExitStack
 
+import psutil
 import pytest
 
 from tests.pretrain.jobs import LAUNCH, Process, assert_same_run, saved_steps, steps_logged, wait_until
@@ -73,7 +74,9 @@ def start_ray_cluster(stack, nodes, environment):
             *role,
             f"--node-ip-address={address}",
         ]
-        ray = stack.enter_context(Process("ip", "netns", "exec", node, *start, **environment))
+        # A driver looks for its raylet in the list of processes, so each node needs a list of its own.
+        own_processes = ["unshare", "--pid", "--fork", "--mount-proc"]
+        ray = stack.enter_context(Process("ip", "netns", "exec", node, *own_processes, *start, **environment))
         ray.wait_for(lambda: "Ray runtime started" in ray.output, "Ray's start")  # noqa: B023
         yield ray
 
@@ -110,10 +113,12 @@ def test_a_slurm_job_is_requeued_and_finished_from_a_hostfile(nodes, long_job, u
     cluster |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1", "RAY_worker_niceness": "0"}
     with ExitStack() as stack:
         rays, jobs = list(start_ray_cluster(stack, nodes, cluster)), []
-        for rank, node in enumerate(nodes):
+        for rank, ray in enumerate(rays):
+            (first,) = psutil.Process(ray.popen.pid).children()
+            on_node = ["nsenter", "--target", first.pid, "--net", "--pid", "--mount", "--wd"]
             launch = ["deepspeed", "--hostfile", hostfile, "--no_ssh", "--node_rank", rank]
             launch += ["--master_addr", ADDRESSES[0], LAUNCH / "pretrain.sh", *long_job, "--out", run]
-            words = ["ip", "netns", "exec", node, *launch, "--ray-address", RAY_ADDRESS]
+            words = [*on_node, *launch, "--ray-address", RAY_ADDRESS]
             jobs.append(stack.enter_context(Process(*words, **cluster)))
         jobs[0].wait_for(lambda: sum(len(ray.family("ray::Sampler")) for ray in rays) == 2, "its samplers")
         assert not any(job.family("gcs_server") for job in jobs)

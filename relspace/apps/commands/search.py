@@ -111,14 +111,14 @@ def run(arguments: Arguments) -> None:
 
     from rich.console import Console
 
-    from relspace.data.reading import read_instances
+    from relspace.apps.fitting import read_every_row
     from relspace.retrieval.evaluation import evaluate
     from relspace.retrieval.index import Index
 
     index, path = Index(arguments.index, arguments.device), arguments.queries
     options = {name: getattr(arguments, name) for name in ("k", "label", "entity", "type", "hide_names")}
     if path and arguments.evaluate:
-        found = evaluate(index, read_instances(path, arguments.read, labelled=True), **options)
+        found = evaluate(index, read_every_row([path], arguments.read, labelled=True), **options)
         plain = f"{found['metric']} {found['score']}, MRR {found['mrr']}, over {found['queries']:,} queries"
         print(json.dumps(found) if arguments.json else plain)
         return
