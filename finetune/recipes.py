@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Literal, Self
 
-from relspace.errors import UserError
+from relspace.errors import UserError, flag
 from relspace.model.forms import FORMS, FormName
 
 HeadName = Literal["class-means", "linear", "mlp", "rbert", "rbert-no-ent", "pooler"]
@@ -158,10 +158,6 @@ class MethodOptions:
                 f"the CNN has offsets in place of markers, so it takes no --marking {recipe.marking}"
             )
         return recipe
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def check_positive(**values: float | None) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, TextIO
+from typing import TextIO
 
 from relspace.data.descriptions import read_descriptions
 from relspace.data.instance import Instance
@@ -26,19 +26,18 @@ class Inputs:
     dev: list[Instance]
 
 
-def gather_inputs(job: Job, selection: Selection, sources: dict[str, Any], terminal: TextIO) -> Inputs:
-    """`sources` is `selection.inputs()`."""
+def gather_inputs(job: Job, selection: Selection, terminal: TextIO) -> Inputs:
     if not checkpoint_folders(job.out):
         check_model(job.model)
     descriptions = read_descriptions(job.descriptions) if job.descriptions else {}
     dev = _dev_instances(job)
-    corpus = _corpus(job, selection, sources, terminal)
+    corpus = _corpus(job, selection, terminal)
     pair_source(corpus, job.training)
     check_descriptions(corpus, descriptions)
     return Inputs(corpus, descriptions, dev)
 
 
-def _corpus(job: Job, selection: Selection, sources: dict[str, Any], terminal: TextIO) -> Corpus:
+def _corpus(job: Job, selection: Selection, terminal: TextIO) -> Corpus:
     if len(job.data) == len(selection.corpora) == 1 and not job.corpus.max_per_pair:
         return selection.corpora[0]
     folder = job.out / CORPUS
@@ -50,7 +49,7 @@ def _corpus(job: Job, selection: Selection, sources: dict[str, Any], terminal: T
         same_tokenizer = checkpoint_folders(job.out) or corpus.manifest["tokenizer"] == _tokenizer_of(
             job.model
         )
-        if same_tokenizer and not differences(corpus.manifest["inputs"], sources):
+        if same_tokenizer and not differences(corpus.manifest["inputs"], selection.inputs):
             return corpus
         remove_folder(folder)
     labelled, address = not job.training.method.by_entity_pair, job.execution.ray_address

@@ -42,10 +42,9 @@ def _lead(job: Job, place: Placement | None) -> None:
     with ExitStack() as stack:
         stack.enter_context(claimed(job.out))
         stack.enter_context(stopping_at_once())
-        sources = selection.inputs()
-        record_or_match(job.out, describe_run(job, sources))
+        record_or_match(job.out, describe_run(job, selection.inputs))
         terminal = stack.enter_context(chatter_to(job.out / LOGS / "rank-0.log"))
-        inputs = None if (job.out / MODEL).exists() else gather_inputs(job, selection, sources, terminal)
+        inputs = None if (job.out / MODEL).exists() else gather_inputs(job, selection, terminal)
         stream = stack.enter_context(BatchStream())
         if inputs:
             stream.connect(job.execution.ray_address, ray_logs(job.out, 0))  # Ray starts while torch loads

@@ -75,7 +75,7 @@ def prepare(
             "sha256": hashlib.sha256(writer.digest() + sizes_kept.tobytes()).hexdigest(),
             "model": Path(model).resolve().name if Path(model).exists() else model,
             "tokenizer": tokenizer.fingerprint(),
-            "inputs": selection.inputs(),
+            "inputs": selection.inputs,
             "merged": [each.provenance() for each in selection.corpora],
             "instances": writer.rows - left_out["over the cap"],
             "without_relation": writer.rows - writer.labelled,

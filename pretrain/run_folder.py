@@ -9,9 +9,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from relspace.errors import UserError
+from relspace.errors import UserError, flag
 from relspace.pretrain.selection import file_digest
-from relspace.pretrain.settings import Job, flag
+from relspace.pretrain.settings import Job
 from relspace.runtime.atomic import check_output_folder, remove_partials
 from relspace.runtime.manifest import read_manifest, write_manifest
 

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,7 @@ class Selection:
         if min(caps, default=math.inf) < (self.options.max_per_pair or math.inf):
             raise UserError(f"a corpus in --data is capped; repeat --max-per-pair {min(caps)} for the whole")
 
+    @cached_property
     def inputs(self) -> dict[str, Any]:
         """All that decides the corpus's sentences. Files are known by their content."""
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from relspace.data.options import ReadOptions
-from relspace.errors import UserError
+from relspace.errors import UserError, flag
 
 MAX_BATCH_SIZE = 2**20
 
@@ -33,10 +33,6 @@ RECIPES = {
     # MTB adds the masked-LM losses of a pair's two sides.
     "mtb": Recipe(temperature=1.0, cosine=False, group_size=2, by_entity_pair=True, masked_lm_weight=2.0),
 }
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def _check_ranges(settings: object, **ranges: tuple[float, float]) -> None:

@@ -11,3 +11,8 @@ class JobError(RuntimeError):
     """A job that had valid input but cannot go on."""
 
     exit_status = 1
+
+
+def flag(name: str) -> str:
+    """A setting's name as the user types it, for messages."""
+    return "--" + name.replace("_", "-")

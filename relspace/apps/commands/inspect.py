@@ -8,6 +8,7 @@ from typing import Any
 
 from tyro.conf import Positional
 
+from relspace.apps.score_output import printable
 from relspace.data.options import NAME_THE_LABEL, ReadOptions
 
 LABELS_SHOWN = 100
@@ -24,10 +25,6 @@ class Arguments:
     json: bool = False
     """Print one JSON object."""
     read: ReadOptions = field(default_factory=ReadOptions)
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)
 
 
 def _describe(found: dict[str, Any], notes: str) -> Iterator[str]:
@@ -50,10 +47,10 @@ def _describe(found: dict[str, Any], notes: str) -> Iterator[str]:
         "first instance": found["example"][:300],
         "labels": len(relations),
     }
-    yield _printable(found["path"])
-    yield from (f"  {name:<16}{_printable(str(value))}" for name, value in rows.items() if value)
+    yield printable(found["path"])
+    yield from (f"  {name:<16}{printable(str(value))}" for name, value in rows.items() if value)
     for label, count in list(relations.items())[:LABELS_SHOWN]:
-        yield f"  {count:>12,}  {count / total:6.1%}  {_printable(label)}"
+        yield f"  {count:>12,}  {count / total:6.1%}  {printable(label)}"
     if len(relations) > LABELS_SHOWN:
         yield f"  ... and {len(relations) - LABELS_SHOWN:,} more, which --json lists"
 
