@@ -30,6 +30,7 @@ def read(path, field=None):
         ("d.json", "\n".join(json.dumps(record, indent=2) for record in RECORDS).encode()),
         ("d.csv", 'My export\n\nID,Text\na,"One, two.\n\nThree."\nb,넷\n'.encode()),
     ],
+    ids=["lines", "no suffix", "gzip", "array", "indented", "table"],
 )
 def test_every_layout_gives_the_same_documents(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
