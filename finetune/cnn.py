@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,8 +13,8 @@ import torch.nn.functional as F
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 from torch import Tensor, nn
 
-from relspace.data.files import error_at, numbered_lines
 from relspace.data.instance import Instance
+from relspace.data.word_vectors import read_word_vectors
 from relspace.finetune.network import Network
 from relspace.finetune.recipes import Recipe
 from relspace.model.folder import StoredModel
@@ -36,7 +35,7 @@ def new_cnn(instances: Sequence[Instance], recipe: Recipe) -> StoredModel:
     """Only a word table, for the words of `instances` and of the recipe's word vectors."""
     splitter = pre_tokenizers.BertPreTokenizer()
     counts = Counter(word for each in instances for word, _ in splitter.pre_tokenize_str(each.text.lower()))
-    known = _read_word_vectors(recipe.word_vectors) if recipe.word_vectors else {}
+    known = read_word_vectors(recipe.word_vectors) if recipe.word_vectors else {}
     # Words seen once stay unknown, so that the unknown word is trained too.
     words = dict.fromkeys([*SPECIAL_WORDS, *known, *(word for word, count in counts.items() if count > 1)])
     numbers = {word: number for number, word in enumerate(words)}
@@ -54,26 +53,6 @@ def new_cnn(instances: Sequence[Instance], recipe: Recipe) -> StoredModel:
     config = {"model_type": MODEL_TYPE, "filter_widths": list(recipe.filter_widths), "tags": tags}
     vocabulary = Vocabulary(SentenceTokenizer(tokenizer.to_str()), {}, marking)
     return StoredModel(config, {"word_embeddings.weight": table}, vocabulary)
-
-
-def _read_word_vectors(path: Path) -> dict[str, np.ndarray]:
-    vectors: dict[str, np.ndarray] = {}
-    width = 0
-    for number, line in numbered_lines(path):
-        cells = line.rstrip().replace("\t", " ").split(" ")
-        if number == 1 and len(cells) == 2:  # word2vec's header
-            continue
-        width = width or len(cells) - 1
-        try:
-            vector = np.array(cells[-width:], np.float32)
-        except ValueError:
-            vector = np.array([np.nan])
-        if len(cells) <= width or not np.isfinite(vector).all():
-            raise error_at(
-                path, number, "a line of word vectors is a word, then as many numbers as on the others"
-            )
-        vectors.setdefault(" ".join(cells[:-width]).lower(), vector)
-    return vectors
 
 
 class ConvolutionNetwork(Network):

@@ -1,22 +1,23 @@
 """The one training loop. It knows nothing of what a batch or a model is."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from relspace.errors import JobError
 from relspace.finetune.recipes import Recipe
+from relspace.model.schedule import bias_corrections, share_of_peak
 from relspace.runtime.progress import Progress
 
 Batch = TypeVar("Batch")
 
 # Reading a loss waits for the GPU, so losses are read in bulk.
 STEPS_BETWEEN_READS = 10
-BETAS = (0.9, 0.999)
 
 
 class Log(Protocol):
@@ -36,6 +37,13 @@ class Task(Generic[Batch]):
     validate: Callable[[], float] | None = None
     """A score to maximise. The model ends with the weights that scored best."""
     validate_every: int = 1
+
+
+def shuffled_batches(count: int, size: int, seed: int) -> Iterator[np.ndarray]:
+    """Row numbers without end. An epoch's batches differ in size by one row at most."""
+    random = np.random.default_rng(seed)
+    while True:
+        yield from np.array_split(random.permutation(count), math.ceil(count / size))
 
 
 def train(task: Task[Batch], recipe: Recipe, log: Log | None = None, title: str = "finetune") -> int:
@@ -92,26 +100,23 @@ def _finite(step: int, tensors: dict[str, Tensor]) -> dict[str, float]:
 
 
 def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
-    """Up in a line through the warm-up, then down in a line to 0. Steps count from 1."""
     assert recipe.lr is not None
     warmup = int(recipe.warmup * steps if recipe.warmup < 1 else recipe.warmup)
-    if step <= warmup:
-        return recipe.lr * step / warmup
-    return recipe.lr * ((steps - step + 1) / (steps - warmup) if recipe.decay else 1)
+    return recipe.lr * share_of_peak(step, steps, warmup, recipe.decay)
 
 
 def _optimizer(groups: list[dict[str, Any]], recipe: Recipe) -> torch.optim.Optimizer:
     groups = [group | {"full_decay": group["weight_decay"]} for group in groups if group["params"]]
     if recipe.optimizer == "sgd":
         return torch.optim.SGD(groups, fused=True)
-    return torch.optim.AdamW(groups, betas=BETAS, eps=recipe.epsilon, fused=True)
+    return torch.optim.AdamW(groups, betas=recipe.betas, eps=recipe.epsilon, fused=True)
 
 
 def _schedule(optimizer: torch.optim.Optimizer, recipe: Recipe, step: int, steps: int) -> None:
     for group in optimizer.param_groups:
         group["lr"] = learning_rate(recipe, step, steps) * group.get("lr_scale", 1)
         if recipe.optimizer == "adamw-uncorrected":  # settings that cancel AdamW's bias correction exactly
-            first, second = 1 - BETAS[0] ** step, math.sqrt(1 - BETAS[1] ** step)
+            first, second = bias_corrections(step, recipe.betas)
             group["lr"] *= first / second
             group["eps"], group["weight_decay"] = (
                 recipe.epsilon / second,

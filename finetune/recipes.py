@@ -37,6 +37,7 @@ class Recipe:
     """Below 1, a share of all steps; otherwise a number of steps."""
     decay: bool = True
     weight_decay: float = 1e-5
+    betas: tuple[float, float] = (0.9, 0.999)
     epsilon: float = 1e-8
     clip: float | None = 1.0
     omit_end_token: bool = False

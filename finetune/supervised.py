@@ -1,7 +1,7 @@
 """Fits a classifier to labelled sentences."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from relspace.finetune.classifier import with_head
 from relspace.finetune.cnn import ConvolutionNetwork, new_cnn
 from relspace.finetune.decision import Decision
 from relspace.finetune.heads import HEADS, ClassMeansHead, Head
-from relspace.finetune.loop import Log, Task, train
+from relspace.finetune.loop import Log, Task, shuffled_batches, train
 from relspace.finetune.losses import LOSSES
 from relspace.finetune.network import Network, TrainableEncoder
 from relspace.finetune.prototypes import fit_prototypes, start_at_class_means
@@ -160,13 +160,6 @@ def _add_head(
     elif decision.loss == "multi-label":  # sigmoids that start at one half spend their first epochs falling
         shares = torch.from_numpy(decision.targets([each.labels for each in rows]).mean(0))
         head.get_parameter("output.bias").data.copy_(shares.logit(1e-4))
-
-
-def shuffled_batches(count: int, size: int, seed: int) -> Iterator[np.ndarray]:
-    """Row numbers without end. An epoch's batches differ in size by one row at most."""
-    random = np.random.default_rng(seed)
-    while True:
-        yield from np.array_split(random.permutation(count), math.ceil(count / size))
 
 
 def _learn(

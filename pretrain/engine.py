@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from relspace.model.encoder import Encoder
+from relspace.model.schedule import bias_corrections, share_of_peak
 from relspace.pretrain.ranks import Ranks
 from relspace.pretrain.sampling import Chunk
 from relspace.pretrain.settings import Execution, Training
@@ -21,11 +22,10 @@ Tensors = dict[str, Tensor]
 
 
 def learning_rate(training: Training, step: int) -> float:
-    """For the update numbered `step`, from 1: up to the peak, then down to just above 0."""
-    warmup = training.warmup_steps or 0
-    share = step / warmup if step <= warmup else (training.steps + 1 - step) / (training.steps - warmup)
+    share = share_of_peak(step, training.steps, training.warmup_steps or 0)
     if not training.method.adam_bias_correction:
-        share *= (1 - BETAS[0] ** step) / math.sqrt(1 - BETAS[1] ** step)  # undoes torch's correction
+        first, second = bias_corrections(step, BETAS)
+        share *= first / second  # undoes torch's correction
     return training.lr * share
 
 

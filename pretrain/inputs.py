@@ -7,7 +7,7 @@ from typing import TextIO
 from relspace.data.descriptions import read_descriptions
 from relspace.data.instance import Instance
 from relspace.data.labels import is_no_relation
-from relspace.data.reading import read_instances
+from relspace.data.reading import read_every_row
 from relspace.errors import UserError
 from relspace.model.source import check_model
 from relspace.pretrain.corpus import Corpus, is_corpus
@@ -65,7 +65,7 @@ def _tokenizer_of(model: str) -> str:
 def _dev_instances(job: Job) -> list[Instance]:
     if not job.execution.dev:
         return []
-    instances = list(read_instances(job.execution.dev, job.read, labelled=True))
+    instances = list(read_every_row(job.execution.dev, job.read, labelled=True))
     sizes = Counter(each.labels[0] for each in instances)
     usable = {
         label for label, size in sizes.items() if size > 1 and not is_no_relation(label, job.read.no_relation)

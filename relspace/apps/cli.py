@@ -28,24 +28,33 @@ COMMANDS = {
     "index": "build a search index",
     "search": "find sentences with a similar relation",
     "serve": "serve an index as an HTTP API and a web page",
+    "glore": "dependency paths and their global statistics (GloRE+)",
 }
 
 
-def usage() -> str:
-    rows = "\n".join(f"  {name:<10}{purpose}" for name, purpose in COMMANDS.items())
-    return f"usage: relspace COMMAND [--help] ...\n\ncommands:\n{rows}"
+def usage(prog: str, commands: dict[str, str]) -> str:
+    rows = "\n".join(f"  {name:<10}{purpose}" for name, purpose in commands.items())
+    return f"usage: {prog} COMMAND [--help] ...\n\ncommands:\n{rows}"
 
 
-def dispatch(name: str, words: Sequence[str]) -> None:
-    if name not in COMMANDS:
-        raise UserError(f"unknown command {name!r}; choose from {', '.join(COMMANDS)}")
+def dispatch(words: Sequence[str], commands: dict[str, str], group: Sequence[str] = ()) -> None:
+    """A package with COMMANDS of its own is a group of commands."""
+    if not words or words[0] in ("-h", "--help"):
+        print(usage(" ".join(["relspace", *group]), commands))
+        return
+    name, *words = words
+    if name not in commands:
+        raise UserError(f"unknown command {name!r}; choose from {', '.join(commands)}")
+    command = importlib.import_module(".".join(["relspace.apps.commands", *group, name]))
+    if hasattr(command, "COMMANDS"):
+        dispatch(words, command.COMMANDS, [*group, name])
+        return
     import tyro
 
-    command = importlib.import_module(f"relspace.apps.commands.{name}")
     style = (tyro.conf.FlagCreatePairsOff, tyro.conf.OmitArgPrefixes)
     speaks = name != "pretrain" or os.environ.get("RANK", "0") == "0"
     try:
-        prog = f"relspace {name}"
+        prog = " ".join(["relspace", *group, name])
         command.run(tyro.cli(command.Arguments, args=words, prog=prog, config=style, console_outputs=speaks))
     except (UserError, SystemExit):
         if not speaks:
@@ -55,14 +64,10 @@ def dispatch(name: str, words: Sequence[str]) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else argv
-    if not words or words[0] in ("-h", "--help"):
-        print(usage())
-        return 0
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for labels that the locale cannot show
     try:
-        dispatch(words[0], words[1:])
+        dispatch(sys.argv[1:] if argv is None else argv, COMMANDS)
     except (UserError, JobError) as error:
         print(f"relspace: {error}", file=sys.stderr)
         return error.exit_status

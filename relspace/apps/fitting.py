@@ -1,8 +1,8 @@
 """The flags and the start-up that the commands which train a classifier share."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -40,20 +40,9 @@ def check_seed(seed: int) -> None:
         raise UserError(f"--seed must be from 0 to {LARGEST_SEED - 1}")
 
 
-def read_every_row(paths: list[Path], options: ReadOptions, labelled: bool) -> Iterator["Instance"]:
-    from relspace.data.reading import read_instances
-
-    try:
-        yield from read_instances(paths, replace(options, skip_bad_rows=False), labelled=labelled)
-    except UserError as error:
-        if not options.skip_bad_rows:
-            raise
-        raise UserError(f"{error}; no row of a file that is scored or predicted is skipped") from None
-
-
 def read_labelled(paths: list[Path], options: ReadOptions, scored: bool = True) -> list["Instance"]:
     """Only a file that is not `scored` may lose its bad rows."""
-    from relspace.data.reading import read_instances
+    from relspace.data.reading import read_every_row, read_instances
 
     return (
         list((read_every_row if scored else read_instances)(paths, options, labelled=True)) if paths else []

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import orjson
@@ -17,7 +18,7 @@ from relspace.data.report import ROW_ERRORS, ReadReport, explain
 from relspace.data.spans import compose_accents
 from relspace.errors import UserError
 
-__all__ = ["ReadReport", "check_readable", "expand_paths", "read_instances"]
+__all__ = ["ReadReport", "check_readable", "expand_paths", "read_every_row", "read_instances"]
 
 Labels = tuple[str, ...]
 
@@ -124,3 +125,13 @@ def read_instances(
             )
     if report is None and notes.summary():
         print(f"{', '.join(map(str, given))}: {notes.summary()}", file=sys.stderr)
+
+
+def read_every_row(paths: Path | Sequence[Path], options: ReadOptions, labelled: bool) -> Iterator[Instance]:
+    """For files that are scored or predicted, which lose no row whatever the options say."""
+    try:
+        yield from read_instances(paths, replace(options, skip_bad_rows=False), labelled=labelled)
+    except UserError as error:
+        if not options.skip_bad_rows:
+            raise
+        raise UserError(f"{error}; no row of a file that is scored or predicted is skipped") from None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import chain, count, islice
 from pathlib import Path
 
-from relspace.apps.fitting import Hardware, check_files, read_every_row
+from relspace.apps.fitting import Hardware, check_files
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
 from relspace.model.source import check_classifier
@@ -40,6 +40,8 @@ def run(arguments: Arguments) -> None:
         raise UserError("give --tsv or --json, not both")
     check_files(arguments.data)
     check_classifier(arguments.model)
+    from relspace.data.reading import read_every_row
+
     instances = read_every_row(arguments.data, arguments.read, labelled=False)
     chunks = iter(lambda: list(islice(instances, ROWS_AT_ONCE)), [])
     if not (first := next(chunks, None)):

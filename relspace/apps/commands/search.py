@@ -111,7 +111,7 @@ def run(arguments: Arguments) -> None:
 
     from rich.console import Console
 
-    from relspace.apps.fitting import read_every_row
+    from relspace.data.reading import read_every_row
     from relspace.retrieval.evaluation import evaluate
     from relspace.retrieval.index import Index
 
