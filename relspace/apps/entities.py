@@ -76,17 +76,21 @@ def _by_sentence(tag: Callable[[list[str]], Iterable[list[tuple[int, int, str]]]
     return find
 
 
-def spacy_pipeline(name: str) -> Finder:
+def load_spacy(name: str, exclude: list[str]) -> Any:
     try:
         import spacy
     except ModuleNotFoundError:
         raise UserError(
-            f"--spacy needs spaCy: run `pip install spacy && python -m spacy download {name}`"
+            f"this needs spaCy: run `pip install spacy && python -m spacy download {name}`"
         ) from None
     try:
-        language = spacy.load(name, exclude=NOT_FOR_ENTITIES)
+        return spacy.load(name, exclude=exclude)
     except OSError:
         raise UserError(f"spaCy has no pipeline {name!r}; run `python -m spacy download {name}`") from None
+
+
+def spacy_pipeline(name: str) -> Finder:
+    language = load_spacy(name, NOT_FOR_ENTITIES)
     shared: Any = language.get_pipe("tok2vec") if language.has_pipe("tok2vec") else None
     if shared and not shared.listening_components:
         language.disable_pipe("tok2vec")

@@ -1,0 +1,65 @@
+"""`relspace glore parse`: instances with their parses and shortest paths."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from relspace.apps.fitting import check_files
+from relspace.apps.glore.options import DEFAULT_PIPELINE, check_output_file
+from relspace.data.options import ReadOptions
+from relspace.errors import UserError
+
+
+@dataclass
+class Arguments:
+    """Write instances as JSON lines, each with its parsed words and its shortest dependency path."""
+
+    data: list[Path]
+    """Data files or folders. Rows that have a parse, as TACRED's do, keep it."""
+    out: Path
+    """The file to write; gzipped if its name ends in .gz."""
+    conllu: Path | None = None
+    """A CoNLL-U file with a parse of every sentence, in any order, to use in place of any other."""
+    spacy: str = DEFAULT_PIPELINE
+    """The spaCy pipeline that parses the other rows."""
+    overwrite: bool = False
+    """Replace --out if it exists. An input is never replaced."""
+    json: bool = False
+    """Print the counts as one JSON object."""
+    read: ReadOptions = field(default_factory=ReadOptions)
+
+
+def run(arguments: Arguments) -> None:
+    from relspace.data.reading import expand_paths, read_instances
+
+    if not arguments.data:
+        raise UserError("--data needs a file")
+    check_files(arguments.data, arguments.conllu)
+    inputs = [*expand_paths(arguments.data), arguments.conllu, arguments.read.label_names]
+    check_output_file(arguments.out, inputs, arguments.overwrite)
+
+    import orjson
+
+    from relspace.apps.glore.parsing import with_parses, with_treebank
+    from relspace.apps.glore.paths import NoPath, describe_skipped, find_path
+    from relspace.data.files import create_bytes
+    from relspace.data.json_lines import to_record
+    from relspace.runtime.progress import Progress
+
+    read = read_instances(arguments.data, arguments.read)
+    parsed = with_treebank(read, arguments.conllu) if arguments.conllu else with_parses(read, arguments.spacy)
+    count, skipped = 0, Counter[str]()
+    with create_bytes(arguments.out) as file, Progress("parsing", rate_unit="instances") as progress:
+        for instance in parsed:
+            path = find_path(instance)
+            if isinstance(path, NoPath):
+                skipped[path.name] += 1
+            record = to_record(instance) | {"path": path if isinstance(path, str) else None}
+            file.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
+            count += 1
+            progress.advance()
+    if arguments.json:
+        print(json.dumps({"out": str(arguments.out), "instances": count, "without_path": skipped}))
+    else:
+        print(f"wrote {count:,} instances to {arguments.out}", *describe_skipped(skipped), sep="\n")

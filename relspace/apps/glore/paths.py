@@ -1,0 +1,126 @@
+"""Shortest dependency paths, such as `<-nsubj>##founded##<dobj>`.
+
+Edges and inner words alternate. `<-label>` climbs to a governor and `<label>` descends to a dependent.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from functools import lru_cache
+
+from relspace.apps.glore.trees import Tree, as_token, is_forest
+from relspace.data.files import quote
+from relspace.data.instance import Entity, Instance
+from relspace.errors import UserError
+
+SEPARATOR = "##"
+_EDGE = r"<[^<>]+>"
+_JOINT = re.compile(rf"##({_EDGE})(?:##|$)")
+_COLON_JOINT = re.compile(rf":({_EDGE})(?::|$)")
+
+
+class NoPath(Enum):
+    """Why an instance has no path."""
+
+    unparsed = "without a parse"
+    broken = "with a parse that is no tree"
+    same_word = "with both mentions on one word, or one on none"
+    apart = "with the mentions in different sentences"
+
+
+def describe_skipped(counts: Mapping[str, int]) -> list[str]:
+    """`counts` goes by the names of NoPath."""
+    return [f"no path: {counts[why.name]:,} {why.value}" for why in NoPath if counts.get(why.name)]
+
+
+def has_parse(instance: Instance) -> bool:
+    return any(word.parent is not None for word in instance.words)
+
+
+class Parse:
+    """A text's words, given as the columns of `Word`, and the paths between its spans."""
+
+    def __init__(
+        self,
+        text: str,
+        starts: Sequence[int],
+        ends: Sequence[int],
+        parents: Sequence[int | None],
+        labels: Sequence[str | None],
+    ) -> None:
+        self._spans = list(zip(starts, ends, strict=True))
+        governors = [parent - 1 for parent in parents if type(parent) is int]
+        names = [label.lower() for label in labels if type(label) is str]
+        self._tree: Tree | NoPath = NoPath.broken
+        if all(parent is None for parent in parents):
+            self._tree = NoPath.unparsed
+        elif len(governors) == len(names) == len(starts) and is_forest(governors):
+            self._tree = Tree([text[start:end] for start, end in self._spans], governors, names)
+
+    def _ancestry(self, tree: Tree, span: Entity) -> list[int]:
+        """Of the word that stands for a span: the highest that it touches, and of those the last."""
+        inside = {
+            word for word, (start, end) in enumerate(self._spans) if start < span.end and span.start < end
+        }
+        lines = [tree.ancestry(word) for word in inside if tree.parents[word] not in inside]
+        return min(lines, key=lambda line: (len(line), -line[0]), default=[])
+
+    def path(self, head: Entity, tail: Entity) -> str | NoPath:
+        tree = self._tree
+        if isinstance(tree, NoPath):
+            return tree
+        up, down = self._ancestry(tree, head), self._ancestry(tree, tail)
+        if not up or not down or up[0] == down[0]:
+            return NoPath.same_word
+        if up[-1] != down[-1]:
+            return NoPath.apart
+        while up and down and up[-1] == down[-1]:
+            top, _ = up.pop(), down.pop()
+        down.reverse()
+        edges = [f"<-{tree.label(word)}>" for word in up] + [f"<{tree.label(word)}>" for word in down]
+        inner = [*up, top, *down][1:-1]
+        steps = (f"{edge}##{as_token(tree.forms[word])}##" for edge, word in zip(edges, inner, strict=False))
+        return "".join(steps) + edges[-1]
+
+
+_recent_parse = lru_cache(maxsize=1)(Parse)  # a sentence's pairs mostly follow each other
+
+
+def find_path(instance: Instance) -> str | NoPath:
+    if not instance.words:
+        return NoPath.unparsed
+    columns = zip(*[(w.start, w.end, w.parent, w.dependency) for w in instance.words], strict=True)
+    try:
+        return _recent_parse(instance.text, *columns).path(instance.head, instance.tail)
+    except TypeError:  # a list or an object where a parent or a label belongs
+        return NoPath.broken
+
+
+def shortest_path(instance: Instance) -> str | None:
+    """The path from head to tail in the instance's `words`, without the two entities."""
+    path = find_path(instance)
+    return path if isinstance(path, str) else None
+
+
+def tokens(path: str) -> list[str]:
+    return path.split(SEPARATOR)
+
+
+def read_path(text: str) -> str:
+    """A path as GloRE or FB15k-237 writes it, in the form that `shortest_path` gives.
+
+    FB15k-237's paths may run from [YYY] to [XXX]; those are turned round.
+    """
+    text = text.strip()
+    ends = text[:5].upper(), text[-5:].upper()
+    if sorted(ends) == ["[XXX]", "[YYY]"]:
+        pieces = _COLON_JOINT.split(text[5:-5])
+    else:
+        pieces = _JOINT.split(SEPARATOR + text)
+    if len(pieces) < 3 or pieces[0] or pieces[-1] or not all(pieces[1:-1]):
+        raise UserError(f"{quote(text)} is not a dependency path such as '<-nsubj>##founded##<dobj>'")
+    steps = [as_token(piece) for piece in pieces[1:-1]]
+    if ends[0] == "[YYY]":
+        steps.reverse()
+        steps[::2] = ["<" + edge[2:] if edge[1] == "-" else "<-" + edge[1:] for edge in steps[::2]]
+    return SEPARATOR.join(steps)
