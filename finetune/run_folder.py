@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from relspace.errors import UserError
 from relspace.model.source import MANIFEST, is_model_folder
-from relspace.runtime.atomic import check_output_folder, remove_partials
+from relspace.runtime.atomic import check_output_folder
+from relspace.runtime.locks import locked
 
 UNFINISHED, LOCK = ".unfinished", ".lock"
 LOG_FILES = ("metrics.jsonl", "loss.png")
@@ -28,19 +27,11 @@ def run_folder(folder: Path) -> Iterator[None]:
     check_run_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / UNFINISHED).touch()
-    lock = FileLock(folder / LOCK)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise UserError(f"another run is writing to {folder}; choose another --out") from None
-    try:
-        remove_partials(folder)
+    with locked(folder, LOCK):
         for name in (MANIFEST, *LOG_FILES):
             (folder / name).unlink(missing_ok=True)
         for name in LOG_FOLDERS:
             shutil.rmtree(folder / name, ignore_errors=True)
         yield
         (folder / UNFINISHED).unlink()
-        (folder / LOCK).unlink(missing_ok=True)
-    finally:
-        lock.release()
+        (folder / LOCK).unlink()

@@ -12,9 +12,8 @@ from relspace.errors import JobError
 from relspace.model.folder import StoredModel, save_tensors, write_model
 from relspace.pretrain.engine import MOMENTS
 from relspace.pretrain.run_folder import CHECKPOINTS, checkpoint_folders
-from relspace.pretrain.selection import file_digest
 from relspace.runtime.atomic import atomic_folder, remove_folder
-from relspace.runtime.manifest import read_manifest, write_manifest
+from relspace.runtime.manifest import file_digest, read_manifest, write_manifest
 
 FORMAT_VERSION = 1
 MANIFEST = "checkpoint.json"

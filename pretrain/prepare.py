@@ -1,6 +1,5 @@
 """Turns a selection of instances into a corpus, streaming, on Ray once the input is large."""
 
-import copy
 import hashlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -21,7 +20,7 @@ from relspace.pretrain.selection import Selection, TextPart
 from relspace.runtime.atomic import atomic_folder, remove_partials
 from relspace.runtime.manifest import write_manifest
 from relspace.runtime.progress import Progress
-from relspace.runtime.ray_session import ray_session
+from relspace.runtime.ray_session import ray_session, results_in_order
 from relspace.runtime.resources import available_cpus
 
 # An input that ends within these parts is tokenised in less time than Ray takes to start.
@@ -122,13 +121,7 @@ def _tokenize_on_ray(
 
         in_flight = MOST_WORKERS if address else min(available_cpus(), MOST_WORKERS)
         task, definition = ray.remote(_tokenize_in_worker), ray.put(tokenizer.definition)
-        pending: deque[object] = deque()
-        for part in texts:
-            pending.append(task.remote(definition, part))
-            if len(pending) >= in_flight:
-                yield ray.get(pending.popleft())
-        # Copied, since the last part outlives Ray's shared memory.
-        yield from map(copy.deepcopy, ray.get(list(pending)))
+        yield from results_in_order((task.remote(definition, part) for part in texts), in_flight)
 
 
 class _Writer:

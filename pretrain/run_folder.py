@@ -1,6 +1,5 @@
 """The run folder: who may write to it, and whether a command continues the run that it holds."""
 
-import fcntl
 import re
 import shutil
 from collections.abc import Iterator
@@ -10,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from relspace.errors import UserError, flag
-from relspace.pretrain.selection import file_digest
 from relspace.pretrain.settings import Job
 from relspace.runtime.atomic import check_output_folder, remove_partials
-from relspace.runtime.manifest import read_manifest, write_manifest
+from relspace.runtime.locks import locked
+from relspace.runtime.manifest import file_digest, read_manifest, write_manifest
 
 FORMAT_VERSION = 1
 MANIFEST, LOCK = "run.json", "pretrain.lock"
@@ -35,23 +34,19 @@ def ray_logs(run: Path, rank: int) -> Path:
 def claimed(run: Path) -> Iterator[None]:
     """Holds the folder against other jobs. A new folder that bad input leaves unused is removed."""
     check_output_folder(run, MANIFEST if (run / MANIFEST).exists() else LOCK)
-    is_new = not run.exists()
-    run.mkdir(parents=True, exist_ok=True)
-    with (run / LOCK).open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # ends with the process, however it dies
-        except BlockingIOError:
-            raise UserError(f"another job is using {run}; wait for it, or choose another --out") from None
-        (run / LOGS).mkdir(exist_ok=True)
-        remove_partials(run)
-        remove_partials(run / CHECKPOINTS)
-        try:
-            yield
-        except UserError:
-            if is_new and {path.name for path in run.iterdir()} <= {LOCK, LOGS, MANIFEST}:
-                lock.close()  # NFS cannot remove an open file
-                shutil.rmtree(run, ignore_errors=True)
-            raise
+    is_new, unused = not run.exists(), False
+    try:
+        with locked(run, LOCK):
+            (run / LOGS).mkdir(exist_ok=True)
+            remove_partials(run / CHECKPOINTS)
+            try:
+                yield
+            except UserError:
+                unused = is_new and {path.name for path in run.iterdir()} <= {LOCK, LOGS, MANIFEST}
+                raise
+    finally:
+        if unused:  # only now, since NFS cannot remove an open file
+            shutil.rmtree(run, ignore_errors=True)
 
 
 def describe_run(job: Job, inputs: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Reads the instances that a corpus is made of, and counts those that it leaves out."""
 
-import hashlib
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,13 +17,9 @@ from relspace.data.reading import ReadReport, check_readable, expand_paths, read
 from relspace.errors import UserError
 from relspace.pretrain.corpus import NO_RELATION, Corpus, is_corpus
 from relspace.pretrain.settings import CorpusOptions
+from relspace.runtime.manifest import file_digest
 
 SENTENCES_PER_PART = 20_000
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @dataclass

@@ -20,7 +20,7 @@ from relspace.model.folder import StoredModel, load_model, save_model
 from relspace.model.relation_model import RelationModel
 from relspace.retrieval import layout
 from relspace.retrieval.compressed import Compressed
-from relspace.retrieval.encoding import BATCH_ROWS, Hardware, encode_batches
+from relspace.retrieval.encoding import BATCH_ROWS, Placement, encode_batches
 from relspace.retrieval.keys import Filter, keys_of
 from relspace.retrieval.layout import Manifest
 from relspace.retrieval.plan import Plan, choose_plan, default_budget
@@ -53,9 +53,9 @@ def fingerprint(model: StoredModel) -> str:
 class IndexWriter:
     """Use it within `layout.sole_writer`."""
 
-    def __init__(self, folder: Path, hardware: Hardware = Hardware(), budget: int | None = None) -> None:  # noqa: B008
-        self.folder, self._hardware, self._budget = folder, hardware, budget
-        self._device = choose_device(hardware.device)
+    def __init__(self, folder: Path, placement: Placement = Placement(), budget: int | None = None) -> None:  # noqa: B008
+        self.folder, self._placement, self._budget = folder, placement, budget
+        self._device = choose_device(placement.device)
         self.changes = Changes()
 
     def build(self, model: StoredModel, instances: Iterable[Instance], source: str | None = None) -> None:
@@ -128,7 +128,7 @@ class IndexWriter:
         lacking = (list(compress(batch, ~done)) for batch, _, _, done in ahead)
         with (
             Progress("encoding") as progress,
-            closing(encode_batches(model, lacking, self._hardware)) as encoded,  # type: ignore[type-var]
+            closing(encode_batches(model, lacking, self._placement)) as encoded,  # type: ignore[type-var]
         ):
             for fresh, (batch, records, vectors, done) in zip(encoded, batches, strict=True):
                 if not np.isfinite(fresh).all():

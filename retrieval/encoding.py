@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, cycle, islice
@@ -27,7 +26,9 @@ CPUS_PER_CLUSTER_WORKER = 4
 
 
 @dataclass(frozen=True)
-class Hardware:
+class Placement:
+    """Where the sentences are encoded."""
+
     device: str | None = None
     workers: int | None = None
     ray_address: str | None = None
@@ -48,66 +49,62 @@ class Encoding:
 
 
 def encode_batches(
-    model: StoredModel, batches: Iterable[list[Instance]], hardware: Hardware
+    model: StoredModel, batches: Iterable[list[Instance]], placement: Placement
 ) -> Iterator[np.ndarray]:
     """Unit vectors, as halves."""
     batches = iter(batches)
-    if not hardware.ray_address and (hardware.workers or 1) == 1:
-        spread = hardware.workers is None and _local_gpus(hardware)[1:] and importlib.util.find_spec("ray")
-        here = Encoding(model, hardware.device)
+    if not placement.ray_address and (placement.workers or 1) == 1:
+        spread = placement.workers is None and _local_gpus(placement)[1:] and importlib.util.find_spec("ray")
+        here = Encoding(model, placement.device)
         yield from map(here.encode, islice(batches, BATCHES_BEFORE_RAY if spread else None))
         del here
     if (first := next(batches, None)) is not None:
-        yield from _encode_on_ray(model, chain([first], batches), hardware)
+        yield from _encode_on_ray(model, chain([first], batches), placement)
 
 
-def _local_gpus(hardware: Hardware) -> list[str]:
+def _local_gpus(placement: Placement) -> list[str]:
     """As CUDA_VISIBLE_DEVICES names them."""
-    device, count = choose_device(hardware.device), torch.cuda.device_count()
+    device, count = choose_device(placement.device), torch.cuda.device_count()
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = visible.split(",")[:count] if visible else [str(number) for number in range(count)]
     return [] if device.type != "cuda" else names if device.index is None else [names[device.index]]
 
 
 def _encode_on_ray(
-    model: StoredModel, batches: Iterator[list[Instance]], hardware: Hardware
+    model: StoredModel, batches: Iterator[list[Instance]], placement: Placement
 ) -> Iterator[np.ndarray]:
-    from relspace.runtime.ray_session import ray_session
+    from relspace.runtime.ray_session import ray_session, results_in_order
 
-    with ray_session(hardware.ray_address):
+    with ray_session(placement.ray_address):
         import ray
 
-        workers = _start_workers(ray.put(model), hardware)
-        pending: deque[Any] = deque()
+        workers = _start_workers(ray.put(model), placement)
+        requests = (worker.encode.remote(batch) for worker, batch in zip(cycle(workers), batches))
         try:
-            for worker, batch in zip(cycle(workers), batches):
-                pending.append(worker.encode.remote(batch))
-                if len(pending) >= 2 * len(workers):
-                    yield ray.get(pending.popleft())
-            yield from map(ray.get, pending)
+            yield from results_in_order(requests, 2 * len(workers))
         except ray.exceptions.RayError as error:
             cause = str(error).strip().splitlines()[-1]
             raise JobError(f"a Ray worker failed: {cause}; the same command resumes") from None
 
 
-def _start_workers(model: Any, hardware: Hardware) -> list[Any]:
+def _start_workers(model: Any, placement: Placement) -> list[Any]:
     import ray
 
     actor = ray.remote(max_restarts=3, max_task_retries=3)(Encoding)
-    if not hardware.ray_address:
-        gpus = _local_gpus(hardware) or [""]
-        count = hardware.workers or len(gpus)
+    if not placement.ray_address:
+        gpus = _local_gpus(placement) or [""]
+        count = placement.workers or len(gpus)
         device, threads = "cuda" if gpus[0] else "cpu", max(1, available_cpus() // count)
         return [
             actor.options(num_cpus=0).remote(model, device, threads, gpu)
             for gpu in islice(cycle(gpus), count)
         ]
     resources = ray.cluster_resources()
-    if (gpu_count := int(resources.get("GPU", 0))) and hardware.device != "cpu":
-        count = min(hardware.workers or gpu_count, gpu_count)
+    if (gpu_count := int(resources.get("GPU", 0))) and placement.device != "cpu":
+        count = min(placement.workers or gpu_count, gpu_count)
         return [actor.options(num_gpus=1, num_cpus=0).remote(model, "cuda") for _ in range(count)]
     nodes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-    threads = max(1, min(CPUS_PER_CLUSTER_WORKER, max(nodes), sum(nodes) // (hardware.workers or 1)))
+    threads = max(1, min(CPUS_PER_CLUSTER_WORKER, max(nodes), sum(nodes) // (placement.workers or 1)))
     room = max(1, sum(cpus // threads for cpus in nodes))
-    count = min(hardware.workers or room, room)
+    count = min(placement.workers or room, room)
     return [actor.options(num_cpus=threads).remote(model, "cpu", threads) for _ in range(count)]

@@ -1,6 +1,5 @@
 """The index folder. Replacing its manifest is the one step that publishes a new version."""
 
-import hashlib
 import json
 import re
 import secrets
@@ -11,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import xxhash
-from filelock import FileLock, Timeout
 
 from relspace.errors import UserError
 from relspace.retrieval.plan import Plan
-from relspace.runtime.atomic import PARTIAL, remove_partials, sync
-from relspace.runtime.manifest import read_manifest, write_manifest
+from relspace.runtime.atomic import PARTIAL, sync
+from relspace.runtime.locks import locked
+from relspace.runtime.manifest import file_digest, read_manifest, write_manifest
 
 FORMAT_VERSION = 1
 MANIFEST, DRAFT, LOCK = "index.json", "draft.json", "writer.lock"
@@ -65,20 +64,15 @@ def read_index_manifest(folder: Path) -> Manifest:
     return manifest
 
 
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
-
-
 def describe_part(folder: Path, name: str) -> dict[str, Any]:
     """The manifest's entry for a subfolder that never changes."""
-    files = {path.name: file_digest(path) for path in sorted((folder / name).iterdir())}
+    files = {path.name: file_digest(path, xxhash.xxh3_64) for path in sorted((folder / name).iterdir())}
     return {"name": name, "files": files}
 
 
 def checked_part(folder: Path, part: dict[str, Any]) -> Path:
     for name, expected in part["files"].items():
-        if file_digest(path := folder / part["name"] / name) != expected:
+        if file_digest(path := folder / part["name"] / name, xxhash.xxh3_64) != expected:
             raise UserError(f"{path} is not the file that this index was built with; restore it or rebuild")
     return folder / part["name"]
 
@@ -87,13 +81,7 @@ def checked_part(folder: Path, part: dict[str, Any]) -> Path:
 def sole_writer(folder: Path) -> Iterator[None]:
     check_writable(folder)
     is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(folder / LOCK).acquire(blocking=False)
-    except Timeout:
-        raise UserError(f"another process is writing to {folder}; wait until it ends") from None
-    with held:
-        remove_partials(folder)
+    with locked(folder, LOCK):
         try:
             yield
         finally:

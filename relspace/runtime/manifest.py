@@ -1,11 +1,17 @@
 """The versioned JSON file that describes each stored folder."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
 from relspace.errors import UserError
 from relspace.runtime.atomic import atomic_file
+
+
+def file_digest(path: Path, algorithm: Any = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
 
 
 def write_manifest(path: Path, version: int, fields: dict[str, Any]) -> None:

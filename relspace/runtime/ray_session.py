@@ -1,5 +1,6 @@
 """The only place that starts or joins Ray. Enter a session before anything imports `ray`."""
 
+import copy
 import importlib.util
 import logging
 import os
@@ -8,9 +9,11 @@ import signal
 import socket
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -75,6 +78,19 @@ def ray_session(address: str | None = None, log_folder: Path | None = None) -> I
         with suppress(ValueError):  # off the main thread
             signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
         yield found
+
+
+def results_in_order(requests: Iterable[Any], in_flight: int) -> Iterator[Any]:
+    """The results of lazily made Ray calls, with at most `in_flight` of them under way."""
+    import ray
+
+    pending: deque[Any] = deque()
+    for request in requests:
+        pending.append(request)
+        if len(pending) >= in_flight:
+            yield ray.get(pending.popleft())
+    # Copied, since the last one may outlive Ray's shared memory.
+    yield from map(copy.deepcopy, ray.get(list(pending)))
 
 
 @contextmanager

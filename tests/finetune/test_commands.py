@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from filelock import FileLock
 from transformers import AutoModel
 
 import relspace
@@ -14,6 +13,7 @@ from relspace.apps.cli import main
 from relspace.data.json_lines import write_instances
 from relspace.finetune import supervised
 from relspace.model.relation_model import RelationModel
+from relspace.runtime.locks import locked
 from relspace.runtime.run_log import read_metrics
 from tests.finetune.sentences import CUES, cued, sentence
 
@@ -165,8 +165,8 @@ def test_a_folder_that_holds_anything_else_is_left_alone(cli):
 def test_a_failed_or_interrupted_run_does_not_block_the_next(cli, monkeypatch):
     assert "lower --lr" in cli(f"{TRAIN} --epochs 2 --lr 1e30 --head linear", 1)
     assert "no config.json" in cli("predict --model out --data @dev.jsonl", 2)
-    with FileLock("out/.lock"):
-        assert "another run" in cli(TRAIN, 2)
+    with locked(Path("out"), ".lock"):
+        assert "another job" in cli(TRAIN, 2)
 
     def interrupt(*_):
         raise KeyboardInterrupt

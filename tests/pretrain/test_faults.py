@@ -121,7 +121,7 @@ def test_a_run_moves_between_rank_counts_and_stages(words, tmp_path, capsys):
         assert job.finish() == os.EX_TEMPFAIL
         assert "Traceback" not in job.output
     assert listening and all(address.is_loopback for address in listening)
-    assert second_job == 2 and "another job is using" in capsys.readouterr().err
+    assert second_job == 2 and "another job is writing" in capsys.readouterr().err
 
     with Process(*ALONE, *words, "--out", run, "--chunk-size", 5) as job:
         train_on(job, run)

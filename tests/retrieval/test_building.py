@@ -138,7 +138,7 @@ def test_a_kill_at_any_step_leaves_the_old_index_or_the_new(
 
 
 def test_a_second_writer_is_refused(either_index):
-    with layout.sole_writer(either_index), pytest.raises(relspace.UserError, match="another process"):
+    with layout.sole_writer(either_index), pytest.raises(relspace.UserError, match="another job"):
         change(either_index, "add", NEW)
 
 

@@ -7,7 +7,7 @@ import torch
 import relspace
 from relspace.data.json_lines import write_instances
 from relspace.retrieval import encoding
-from relspace.retrieval.encoding import Hardware
+from relspace.retrieval.encoding import Placement
 
 
 def test_ray_workers_keep_the_rows_in_order(encoder, rows, tmp_path):
@@ -29,6 +29,6 @@ def test_several_gpus_get_ray_workers_once_the_input_proves_large(monkeypatch, d
     monkeypatch.setattr(encoding.Encoding, "__init__", lambda *_: None)
     monkeypatch.setattr(encoding.Encoding, "encode", lambda *_: "here")
     monkeypatch.setattr(encoding, "_encode_on_ray", lambda _, rest, __: ("ray" for _ in rest))
-    places = list(encoding.encode_batches(None, [[]] * batches, Hardware(device)))
+    places = list(encoding.encode_batches(None, [[]] * batches, Placement(device)))
     assert places == ["here"] * (batches - on_ray) + ["ray"] * on_ray
-    assert encoding._local_gpus(Hardware(device)) == (["6"] if device else ["4", "6"])
+    assert encoding._local_gpus(Placement(device)) == (["6"] if device else ["4", "6"])

@@ -116,11 +116,11 @@ def change(arguments: Arguments, budget: int | None) -> dict[str, int]:
     _, instances = peek(instances_of(arguments), 1)  # most bad files show here, before the slow imports
     from relspace.model.folder import load_model
     from relspace.retrieval.building import IndexWriter
-    from relspace.retrieval.encoding import Hardware
+    from relspace.retrieval.encoding import Placement
     from relspace.retrieval.keys import Filter, key, pair_key
 
     writer = IndexWriter(
-        arguments.out, Hardware(arguments.device, arguments.workers, arguments.ray_address), budget
+        arguments.out, Placement(arguments.device, arguments.workers, arguments.ray_address), budget
     )
     if building:
         writer.build(load_model(str(arguments.model)), instances, source)
