@@ -23,7 +23,7 @@ def explain_broken(error: json.JSONDecodeError) -> str:
     return TOO_DEEP if re.search("depth|recursion", error.msg) else f"broken JSON: {error.msg}"
 
 
-class _Cursor:
+class JsonCursor:
     """Walks a file's outer brackets and leaves each record to the standard decoder, which knows no lines."""
 
     def __init__(self, path: Path, file: IO[str]) -> None:
@@ -104,7 +104,7 @@ class _Cursor:
 def json_values(path: Path) -> Iterator[tuple[int, Any]]:
     """The members of top-level arrays, and top-level objects, which may span lines."""
     with open_text(path) as file:
-        cursor = _Cursor(path, file)
+        cursor = JsonCursor(path, file)
         while first := cursor.peek():
             for _ in cursor.members("[", "]") if first == "[" else [None]:
                 yield cursor.value()
@@ -113,7 +113,7 @@ def json_values(path: Path) -> Iterator[tuple[int, Any]]:
 def grouped_json_values(path: Path) -> Iterator[tuple[int, tuple[str, Any]]]:
     """Each member, with its key, of the arrays in `{key: [member, ...], ...}`."""
     with open_text(path) as file:
-        cursor = _Cursor(path, file)
+        cursor = JsonCursor(path, file)
         while cursor.peek():
             for _ in cursor.members("{", "}"):
                 key = str(cursor.value()[1])

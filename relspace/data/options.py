@@ -25,6 +25,8 @@ class ReadOptions:
     """What offsets count. Found from the data by default."""
     offset_end: Literal["exclusive", "inclusive"] | None = None
     """Whether an end offset lies past the entity or on its last unit. Found from the data by default."""
+    offset_start: Literal[0, 1] | None = None
+    """The offset of a sentence's first unit. 0 by default, unless the data shows that it is 1."""
     sheet: str | None = None
     """Sheet of an Excel workbook, if several hold sentences."""
     no_relation: str | None = None

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from relspace.data.files import MAX_ROW_CHARACTERS, SAMPLE_CHARACTERS, error_at, open_bytes, plain_suffix
-from relspace.data.json_stream import _Cursor
-from relspace.data.tables import Row, _separator
+from relspace.data.json_stream import JsonCursor
+from relspace.data.tables import Row, find_separator
 from relspace.errors import UserError
 
 OnError = Callable[[Exception], None]
@@ -38,7 +38,7 @@ def _record_opening(sample: str) -> re.Pattern[str]:
     return re.compile(rf"\n{first[1] if first else ''},?(?=\{{)")
 
 
-class _SkippingCursor(_Cursor):
+class _SkippingCursor(JsonCursor):
     def values(self, opening: re.Pattern[str], on_error: OnError) -> Iterator[tuple[int, Any]]:
         while first := self.peek():
             if first in "[,]":
@@ -70,7 +70,7 @@ def salvaged_json(path: Path, on_error: OnError) -> Iterator[tuple[int, Any]]:
 def salvaged_rows(path: Path, on_error: OnError) -> Iterator[Row]:
     """The rows of delimited text. After a broken one, reading goes on at its second line."""
     sample = sample_of(path)
-    separator = _separator(sample, "," if plain_suffix(path) == ".csv" else "\t")
+    separator = find_separator(sample, "," if plain_suffix(path) == ".csv" else "\t")
     unquoted = separator == "\t" and len({line.count("\t") for line in sample.split("\n")[:-1] if line}) == 1
     taken, again = list[str](), list[str]()
 

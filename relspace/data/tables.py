@@ -30,6 +30,7 @@ Row = tuple[int, list[str]]
 Container = Literal["text", "Parquet", "xlsx"]
 
 MAX_WORKBOOK_BYTES = 2_000_000_000
+CLOSING_FENCE = "```"
 EXCEL_SEPARATOR_LINE = re.compile(r"sep=(.)\s*\n")
 
 
@@ -52,7 +53,7 @@ def table_rows(path: Path, *, sheet: str | None = None, strip: bool = True) -> I
     else:
         rows = _parquet_rows(path) if container == "Parquet" else _sheet_rows(path, sheet)
     for line, cells in rows:
-        if "".join(cells).strip():
+        if (content := "".join(cells).strip()) and content != CLOSING_FENCE:
             yield line, [cell.strip() for cell in cells] if strip else cells
 
 
@@ -66,7 +67,7 @@ def cell_text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _separator(sample: str, default: str) -> str:
+def find_separator(sample: str, default: str) -> str:
     """The separator that splits the most rows, and splits them most evenly."""
 
     def fit(separator: str) -> float:
@@ -103,7 +104,9 @@ def _delimited_rows(path: Path) -> Iterator[Row]:
     csv.field_size_limit(MAX_ROW_CHARACTERS)
     sample = text_sample(path)
     declared = EXCEL_SEPARATOR_LINE.match(sample)
-    separator = declared[1] if declared else _separator(sample, "," if plain_suffix(path) == ".csv" else "\t")
+    separator = (
+        declared[1] if declared else find_separator(sample, "," if plain_suffix(path) == ".csv" else "\t")
+    )
     first = next((line for line in sample.split("\n") if separator in line), "")
     reader = csv.reader(
         (line for _, line in numbered_lines(path, verbatim=True)),

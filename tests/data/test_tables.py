@@ -39,3 +39,8 @@ def test_typed_cells_become_the_text_that_a_person_sees(tmp_path):
     for name in ("t.parquet", "t.xlsx"):
         header, row = (cells for _, cells in table_rows(tmp_path / name))
         assert (header, row[:3], "".join(row[3:])) == (list(record), ["Ada", "1815", "1815-12-10"], "")
+
+
+def test_a_closing_code_fence_is_no_row(tmp_path):
+    (tmp_path / "t.tsv").write_text("a\tb\nc\td\n```\n")
+    assert list(table_rows(tmp_path / "t.tsv")) == [(1, ["a", "b"]), (2, ["c", "d"])]

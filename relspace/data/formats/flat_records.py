@@ -29,7 +29,9 @@ _LITERAL = re.compile(r"""\s*(\{['"].*\}|\[['"].*['"]\]|\[[\d, ]*\])\s*""", re.D
 _STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 _TWO_NUMBERS = re.compile(r"[\s\[(]*(\d+)[-,:;\s]+(\d+)[\s\])]*")
 BLANK = (None, "")
-NAME_THE_CONVENTION = "give --offset-unit and --offset-end, or add columns with the entities' names"
+NAME_THE_CONVENTION = (
+    "give --offset-unit, --offset-end and --offset-start, or add columns with the entities' names"
+)
 
 
 class Mention(NamedTuple):
@@ -92,7 +94,8 @@ class Layout:
     markers: str | None = None  # "tags" or "ChemProt"
     unit: str = "char"
     inclusive: bool = False
-    guessed: bool = False  # the unit or the end was told from a sample
+    first: int = 0
+    guessed: bool = False  # the way of counting was told from a sample
     inside_words: bool = False
 
     def text(self, record: Record) -> tuple[str, Sequence[str] | None]:
@@ -109,11 +112,11 @@ class Layout:
         return _mention(record, self.columns.head, "head"), _mention(record, self.columns.tail, "tail")
 
     def offsets(self, text: str, words: Sequence[str] | None, mention: Mention, role: str) -> Span:
-        start = whole_number(mention.start, role)
+        start = whole_number(mention.start, role) - self.first
         if mention.end in BLANK and mention.name:
             end = start + len(mention.name.split() if self.unit == "word" else mention.name)
         else:
-            end = whole_number(mention.end, role) + self.inclusive
+            end = whole_number(mention.end, role) - self.first + self.inclusive
         if words is not None and self.unit == "word":
             return word_span(words, start, end, role)
         return character_span(text, start, end, self.unit, role)

@@ -54,23 +54,32 @@ def _mentions_with_offsets(layout: Layout, records: Sequence[Record]) -> Sample:
     return sample
 
 
-def _with_convention(layout: Layout, sample: Sample, unit: str | None, end: str | None) -> Layout:
-    """The unit and end of offsets that suit the sample best, as far as the user left them open."""
-    if unit and end:
-        return replace(layout, unit=unit, inclusive=end == "inclusive")
-    listed = any(words for _, words, _ in sample)
+def _with_convention(layout: Layout, sample: Sample, options: ReadOptions) -> Layout:
+    """The way of counting offsets that suits the sample best, as far as the user left it open."""
+    unit, end, first = options.offset_unit, options.offset_end, options.offset_start
+    listed, named = any(words for _, words, _ in sample), any(mention.name for *_, mention in sample)
     units = [unit] if unit else ["word", "char"] if listed else ["char", "word", "utf16", "byte"]
     ends = [end == "inclusive"] if end else [False, True]
-    candidates = [
-        replace(layout, unit=each, inclusive=inclusive, guessed=True) for each in units for inclusive in ends
-    ]
-    fits = {candidate: _fit(candidate, sample) for candidate in candidates}
+
+    def fits_from(start: int) -> dict[Layout, Fit]:
+        common = replace(layout, first=start, guessed=not (unit and end))
+        candidates = [replace(common, unit=each, inclusive=inclusive) for each in units for inclusive in ends]
+        return {candidate: _fit(candidate, sample) for candidate in candidates}
+
+    def flawless(fit: Fit) -> bool:
+        return not fit.faults[0] and (named or not fit.faults[1])
+
+    fits = fits_from(first or 0)
+    from_one = {} if first is not None else {each: fit for each, fit in fits_from(1).items() if flawless(fit)}
+    if from_one and not any(map(flawless, fits.values())):
+        fits, from_one = from_one, {}
     best = min(fits, key=lambda candidate: (sum(fits[candidate].faults[:2]), fits[candidate].faults))
-    faults, spans = fits[best]
     # With names or with faults, reading will name the first bad row.
-    doubtful = not (faults[0] or faults[1] or any(mention.name for *_, mention in sample))
-    if doubtful and any(fit.faults == faults and fit.spans != spans for fit in fits.values()):
-        raise UserError(f"the offsets can be read in more than one way; {NAME_THE_CONVENTION}")
+    if flawless(fits[best]) and not named:
+        # A user who describes the offsets and leaves out their start means 0.
+        rivals = [*fits.values(), *([] if unit or end else from_one.values())]
+        if any(fit.faults <= fits[best].faults and fit.spans != fits[best].spans for fit in rivals):
+            raise UserError(f"the offsets can be read in more than one way; {NAME_THE_CONVENTION}")
     return best
 
 
@@ -119,5 +128,5 @@ def find_layout(records: Sequence[Record], options: ReadOptions) -> tuple[str | 
             layout, unit="word", inclusive=_tacred_is_inclusive(sample, options.offset_end)
         )
     if is_klue and all(mention.name for *_, mention in sample):
-        return "KLUE-RE", _with_convention(layout, sample, "char", None)
-    return None, _with_convention(layout, sample, options.offset_unit, options.offset_end)
+        return "KLUE-RE", _with_convention(layout, sample, ReadOptions(offset_unit="char"))
+    return None, _with_convention(layout, sample, options)

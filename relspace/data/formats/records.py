@@ -52,7 +52,7 @@ def _is_plain_opennre(record: Record, options: ReadOptions) -> bool:
         return False
     if find(list(record), LABEL) not in (None, "relation", "r", "label"):
         return False
-    return not (options.offset_unit or options.offset_end) or _names_confirm(record)
+    return not (options.offset_unit or options.offset_end or options.offset_start) or _names_confirm(record)
 
 
 def named_format(record: Any, options: ReadOptions) -> tuple[str, Parser] | None:

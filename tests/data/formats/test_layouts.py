@@ -30,8 +30,28 @@ def test_offset_conventions_are_found_or_given(tmp_path, unit, end):
     path = write(tmp_path / "t.csv", delimited([OFFSETS, *rows]))
     expected = [(f"😀 {text}", label) for text, label in EXPECTED]
     assert shown(path, offset_unit=unit, offset_end=end) == expected
+    if unit == "word":  # no entity is word 0, so the words may as well count from 1
+        with pytest.raises(UserError, match=r"more than one way.*--offset-start"):
+            read(path)
     if (unit, end) != ("word", "exclusive"):
-        assert shown(path) == expected
+        assert shown(path, offset_start=0 if unit == "word" else None) == expected
+
+
+@pytest.mark.parametrize("unit", ["char", "word"])
+def test_offsets_that_count_from_one(tmp_path, unit):
+    rows = []
+    for text, head, tail, label in ROWS[:3]:
+        (a, b), (c, d) = (COUNT[unit](text, name) for name in (head, tail))
+        rows.append([text, a + 1, b, c + 1, d, label, head, tail])
+    path = write(tmp_path / "t.csv", delimited([[*OFFSETS, "head", "tail"], *rows]))
+    assert shown(path) == EXPECTED[:3]
+    write(path, delimited([OFFSETS, *(row[:-2] for row in rows)]))
+    assert shown(path, offset_start=1) == EXPECTED[:3]
+    if unit == "char":
+        assert shown(path) == EXPECTED[:3]
+    else:
+        with pytest.raises(UserError, match="--offset-start"):
+            read(path)
 
 
 def test_chinese_offsets_need_names_or_options(tmp_path):
