@@ -28,15 +28,38 @@ class Log(Protocol):
 class Task(Generic[Batch]):
     model: nn.Module
     parameter_groups: list[dict[str, Any]]
+    """A group with `"sparse": True` holds tables with sparse gradients, and is given to `RowAdagrad`."""
     batches: Iterable[Batch]
     steps: int
     losses: Callable[[Batch], dict[str, Tensor]]
     """`loss` is minimised; the other entries are only logged."""
     size: Callable[[Batch], int]
-    """Sentences in a batch."""
+    """Sentences in a batch, or whatever `unit` names."""
     validate: Callable[[], float] | None = None
     """A score to maximise. The model ends with the weights that scored best."""
     validate_every: int = 1
+    patience: int | None = None
+    """Stop after this many validations in a row below the best."""
+    unit: str = "sentences"
+
+
+class RowAdagrad(torch.optim.Optimizer):
+    """Adagrad with one accumulator a row. A step costs what its rows cost, however long the table."""
+
+    def __init__(self, groups: list[dict[str, Any]]) -> None:
+        super().__init__(groups, {"eps": 1e-20})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for table in (each for each in group["params"] if each.grad is not None):
+                # A row that a batch uses twice counts as two gradients, which saves sorting them.
+                rows, gradients = table.grad._indices()[0], table.grad._values()
+                if not (state := self.state[table]):
+                    state["squares"] = table.new_full((len(table),), group["eps"])
+                squares = torch.linalg.vector_norm(gradients, dim=1).square_() / table.shape[1]
+                rates = state["squares"].index_add_(0, rows, squares)[rows].rsqrt_().mul_(-group["lr"])
+                table.index_add_(0, rows, gradients * rates[:, None])
 
 
 def shuffled_batches(count: int, size: int, seed: int) -> Iterator[np.ndarray]:
@@ -48,19 +71,20 @@ def shuffled_batches(count: int, size: int, seed: int) -> Iterator[np.ndarray]:
 
 def train(task: Task[Batch], recipe: Recipe, log: Log | None = None, title: str = "finetune") -> int:
     """Returns the step whose weights the model has."""
-    optimizer, parameters = _optimizer(task.parameter_groups, recipe), list(task.model.parameters())
+    optimizers, parameters = _optimizers(task.parameter_groups, recipe), list(task.model.parameters())
     unread: list[tuple[int, int, dict[str, Tensor]]] = []
     best_score, best_step, best_weights = -math.inf, task.steps, None
     task.model.train()
-    with Progress(title, task.steps) as progress:
+    with Progress(title, task.steps, rate_unit=task.unit) as progress:
         for step, batch in zip(range(1, task.steps + 1), task.batches, strict=False):
-            _schedule(optimizer, recipe, step, task.steps)
             losses = task.losses(batch)
             losses["loss"].backward()
             if recipe.clip:
                 nn.utils.clip_grad_norm_(parameters, recipe.clip)
-            optimizer.step()
-            optimizer.zero_grad()
+            for optimizer in optimizers:
+                _schedule(optimizer, recipe, step, task.steps)
+                optimizer.step()
+                optimizer.zero_grad()
             unread.append((step, task.size(batch), {name: each.detach() for name, each in losses.items()}))
 
             due = task.validate is not None and (step % task.validate_every == 0 or step == task.steps)
@@ -85,6 +109,8 @@ def train(task: Task[Batch], recipe: Recipe, log: Log | None = None, title: str 
                 progress.advance(1, units=size, **figures)
                 if log:
                     log.write(number, **figures, lr=learning_rate(recipe, number, task.steps))
+            if due and task.patience and step - best_step >= task.patience * task.validate_every:
+                break
     if best_weights:
         task.model.load_state_dict(best_weights)
     task.model.eval()
@@ -105,8 +131,13 @@ def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
     return recipe.lr * share_of_peak(step, steps, warmup, recipe.decay)
 
 
-def _optimizer(groups: list[dict[str, Any]], recipe: Recipe) -> torch.optim.Optimizer:
+def _optimizers(groups: list[dict[str, Any]], recipe: Recipe) -> list[torch.optim.Optimizer]:
     groups = [group | {"full_decay": group["weight_decay"]} for group in groups if group["params"]]
+    dense, sparse = ([each for each in groups if each.get("sparse", False) == kind] for kind in (False, True))
+    return ([_optimizer(dense, recipe)] if dense else []) + ([RowAdagrad(sparse)] if sparse else [])
+
+
+def _optimizer(groups: list[dict[str, Any]], recipe: Recipe) -> torch.optim.Optimizer:
     if recipe.optimizer == "sgd":
         return torch.optim.SGD(groups, fused=True)
     return torch.optim.AdamW(groups, betas=recipe.betas, eps=recipe.epsilon, fused=True)
@@ -115,7 +146,8 @@ def _optimizer(groups: list[dict[str, Any]], recipe: Recipe) -> torch.optim.Opti
 def _schedule(optimizer: torch.optim.Optimizer, recipe: Recipe, step: int, steps: int) -> None:
     for group in optimizer.param_groups:
         group["lr"] = learning_rate(recipe, step, steps) * group.get("lr_scale", 1)
-        if recipe.optimizer == "adamw-uncorrected":  # settings that cancel AdamW's bias correction exactly
+        if recipe.optimizer == "adamw-uncorrected" and not group.get("sparse"):
+            # Settings that cancel AdamW's bias correction exactly.
             first, second = bias_corrections(step, recipe.betas)
             group["lr"] *= first / second
             group["eps"], group["weight_decay"] = (
