@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from relspace.data.instance import Instance
 from relspace.data.word_vectors import read_word_vectors
 from relspace.finetune.network import Network
 from relspace.finetune.recipes import Recipe
+from relspace.kernels.products import linear
 from relspace.model.folder import StoredModel
 from relspace.model.marking import Marking, mark
 from relspace.model.tokenizing import SentenceTokenizer, Tokenized
@@ -25,14 +27,17 @@ from relspace.model.vocabulary import Vocabulary
 MODEL_TYPE = "relspace-cnn"
 SPECIAL_WORDS = ["[UNK]", "[CLS]", "[SEP]", "[E1]", "[/E1]", "[E2]", "[/E2]", "[HEAD]", "[TAIL]"]
 WORD_WIDTH, FEATURE_WIDTH, FILTERS, DROPOUT = 50, 5, 230, 0.5
+ROWS_MULTIPLE = 128  # oneDNN compiles a product anew for each shape
 TAGS = ("pos", "ner")
 # A token's tags ride in its id's high bits, so that marking cuts and hides them with their word.
 WORD_BITS, TAG_BITS = 31, 16
 PIECE = re.compile(r"\S+")
 
 
-def new_cnn(instances: Sequence[Instance], recipe: Recipe) -> StoredModel:
-    """Only a word table, for the words of `instances` and of the recipe's word vectors."""
+def new_cnn(instances: Sequence[Instance], recipe: Recipe, piecewise: bool = False) -> StoredModel:
+    """Only a word table, for the words of `instances` and of the recipe's word vectors.
+
+    A `piecewise` CNN pools three pieces of a sentence apart, cut after each mention's first word."""
     splitter = pre_tokenizers.BertPreTokenizer()
     counts = Counter(word for each in instances for word, _ in splitter.pre_tokenize_str(each.text.lower()))
     known = read_word_vectors(recipe.word_vectors) if recipe.word_vectors else {}
@@ -50,7 +55,8 @@ def new_cnn(instances: Sequence[Instance], recipe: Recipe) -> StoredModel:
         tag: sorted({getattr(word, tag) for each in instances for word in each.words} - {None})
         for tag in TAGS
     }
-    config = {"model_type": MODEL_TYPE, "filter_widths": list(recipe.filter_widths), "tags": tags}
+    shape = {"filter_widths": list(recipe.filter_widths), "tags": tags, "pieces": 3 if piecewise else 1}
+    config = {"model_type": MODEL_TYPE, **shape}
     vocabulary = Vocabulary(SentenceTokenizer(tokenizer.to_str()), {}, marking)
     return StoredModel(config, {"word_embeddings.weight": table}, vocabulary)
 
@@ -69,7 +75,8 @@ class ConvolutionNetwork(Network):
         self.filters = nn.ModuleList(
             nn.Conv1d(inputs, FILTERS, size) for size in model.config["filter_widths"]
         )
-        self.width = FILTERS * len(self.filters) // 2
+        self.pieces = model.config.get("pieces", 1)
+        self.width = FILTERS * len(self.filters) * self.pieces // 2
         if len(model.weights) > 1:
             self.load_state_dict(model.weights)
 
@@ -93,33 +100,72 @@ class ConvolutionNetwork(Network):
         marked = mark(sentences, self.marking, blanks)
         lengths = np.diff(marked.bounds)
         owners, places = np.repeat(np.arange(len(lengths)), lengths), np.arange(len(marked.ids))
+        offsets = places - marked.markers[owners, ::2].T
+        pieces = 3 * owners + (offsets > 0).sum(0) if self.pieces == 3 else owners
         columns = [
             marked.ids % (1 << WORD_BITS),
-            *(places - marked.markers[owners, ::2].T + self.marking.max_length),
+            *(offsets + self.marking.max_length),
             *((marked.ids >> (WORD_BITS + TAG_BITS * i)) % (1 << TAG_BITS) for i in range(len(self.tags))),
         ]
-        *columns, owner = torch.from_numpy(np.stack([*columns, owners])).to(self.device, non_blocking=True)
+        stacked = torch.from_numpy(np.stack([*columns, owners, pieces]))
+        *columns, owner, piece = stacked.to(self.device, non_blocking=True)
         tables = [self.word_embeddings, *self.offsets, *self.tag_embeddings]
         tokens = torch.cat([table(column) for table, column in zip(tables, columns, strict=True)], dim=1)
-        pooled = [self._pool(tokens, owner, len(lengths), filters) for filters in self.filters]  # type: ignore[arg-type]
-        return F.dropout(torch.cat(pooled, dim=1).relu(), DROPOUT, self.training)
+        count = len(lengths) * self.pieces
+        pooled = [self._pool(tokens, owner, count, filters, piece) for filters in self.filters]  # type: ignore[arg-type]
+        return F.dropout(torch.cat(pooled, dim=1).view(len(lengths), -1).relu(), DROPOUT, self.training)
 
     @staticmethod
-    def _pool(tokens: Tensor, owner: Tensor, count: int, filters: nn.Conv1d) -> Tensor:
-        """Convolves all sentences as one run, with zeros between them, and takes each one's maximum."""
-        size = filters.kernel_size[0]
-        places = torch.arange(len(tokens), device=tokens.device) + owner * size
+    def _pool(
+        tokens: Tensor, owner: Tensor, count: int, filters: nn.Conv1d, piece: Tensor | None = None
+    ) -> Tensor:
+        """Convolves all sentences as one run, with zeros between them, and takes the maxima of `count` pieces.
+
+        By default a piece is a whole sentence."""
+        size, device = filters.kernel_size[0], tokens.device
+        places = torch.arange(len(tokens), device=device) + owner * size
         spread = tokens.new_zeros(len(tokens) + (count + 1) * size, tokens.shape[1])
-        spread = spread.index_copy(0, places + (size - 1) // 2, tokens)
-        windows = F.embedding(places[:, None] + torch.arange(size, device=tokens.device), spread).flatten(1)
-        responses = F.linear(windows, filters.weight.transpose(1, 2).flatten(1), filters.bias)
-        offsets = torch.searchsorted(owner, torch.arange(count, device=tokens.device))
-        return F.embedding_bag(
-            torch.arange(len(tokens), device=tokens.device), responses, offsets, mode="max"
-        )
+        spread = spread.index_copy_(0, places + (size - 1) // 2, tokens)
+        places = F.pad(places, (0, -len(places) % ROWS_MULTIPLE))
+        windows = spread.index_select(0, (places[:, None] + torch.arange(size, device=device)).flatten())
+        weight, piece = filters.weight.transpose(1, 2).flatten(1), owner if piece is None else piece
+        return _LargestResponses.apply(windows.view(len(places), -1), weight, filters.bias, piece, count)
 
     def export(self) -> StoredModel:
         weights = {
             name: each.cpu() for name, each in self.state_dict().items() if not name.startswith("head.")
         }
         return replace(self._model, weights=weights)
+
+
+def _maxima(values: Tensor, piece: Tensor, count: int) -> Tensor:
+    index, empty = piece[:, None].expand_as(values), values.new_zeros(count, values.shape[1])
+    return empty.scatter_reduce_(0, index, values, "amax", include_self=False)
+
+
+class _LargestResponses(torch.autograd.Function):
+    """Each piece's maxima of `windows @ weight.T + bias`; 0 for an empty piece. Rows past `piece` are padding.
+
+    Only one window of a piece matters to each filter, so both gradients are sparse products."""
+
+    @staticmethod
+    def forward(ctx: Any, windows: Tensor, weight: Tensor, bias: Tensor, piece: Tensor, count: int) -> Tensor:
+        responses = linear(windows, weight, bias)[: len(piece)]
+        pooled = _maxima(responses, piece, count)
+        if windows.requires_grad:
+            numbers = torch.arange(1, len(piece) + 1, device=piece.device, dtype=responses.dtype)
+            marked = responses.eq_(pooled.index_select(0, piece)).mul_(numbers[:, None])
+            ctx.save_for_backward(windows, weight, _maxima(marked, piece, count).int() - 1)
+        return pooled
+
+    @staticmethod
+    def backward(ctx: Any, d_pooled: Tensor) -> tuple[Tensor | None, ...]:
+        windows, weight, winners = ctx.saved_tensors
+        d_pooled, winners = d_pooled * (winners >= 0), winners.clamp(min=0)
+        d_weight = F.embedding_bag(winners.T, windows, mode="sum", per_sample_weights=d_pooled.T)
+        rows, order = winners.flatten().sort(stable=True)
+        offsets = torch.searchsorted(rows, torch.arange(len(windows), device=rows.device, dtype=rows.dtype))
+        d_windows = F.embedding_bag(
+            order % len(weight), weight, offsets, mode="sum", per_sample_weights=d_pooled.take(order)
+        )
+        return d_windows, d_weight, d_pooled.sum(0), None, None
