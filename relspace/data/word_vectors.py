@@ -1,5 +1,6 @@
 """Word vectors in the text layout of GloVe and word2vec."""
 
+from collections.abc import Container
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +8,13 @@ import numpy as np
 from relspace.data.files import error_at, numbered_lines
 
 
-def read_word_vectors(path: Path) -> dict[str, np.ndarray]:
+def read_word_vectors(path: Path, wanted: Container[str] | None = None) -> dict[str, np.ndarray]:
+    """By lower-cased word. With `wanted`, other words' lines are passed over, and cost no memory."""
     vectors: dict[str, np.ndarray] = {}
     width = 0
     for number, line in numbered_lines(path):
+        if width and wanted is not None and line.split(None, 1)[0].lower() not in wanted:
+            continue
         cells = line.rstrip().replace("\t", " ").split(" ")
         if number == 1 and len(cells) == 2:  # word2vec's header
             continue
@@ -23,5 +27,7 @@ def read_word_vectors(path: Path) -> dict[str, np.ndarray]:
             raise error_at(
                 path, number, "a line of word vectors is a word, then as many numbers as on the others"
             )
-        vectors.setdefault(" ".join(cells[:-width]).lower(), vector)
+        word = " ".join(cells[:-width]).lower()
+        if wanted is None or word in wanted:
+            vectors.setdefault(word, vector)
     return vectors

@@ -119,7 +119,9 @@ def read_path(text: str) -> str:
         pieces = _JOINT.split(SEPARATOR + text)
     if len(pieces) < 3 or pieces[0] or pieces[-1] or not all(pieces[1:-1]):
         raise UserError(f"{quote(text)} is not a dependency path such as '<-nsubj>##founded##<dobj>'")
-    steps = [as_token(piece) for piece in pieces[1:-1]]
+    steps = pieces[1:-1]
+    steps[::2] = [f"<{as_token(edge[1:-1])}>" for edge in steps[::2]]
+    steps[1::2] = map(as_token, steps[1::2])
     if ends[0] == "[YYY]":
         steps.reverse()
         steps[::2] = ["<" + edge[2:] if edge[1] == "-" else "<-" + edge[1:] for edge in steps[::2]]

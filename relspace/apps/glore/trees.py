@@ -6,6 +6,7 @@ the labels alone, so each leaves the other schemes' trees as they are.
 """
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 ROOT = -1
@@ -40,12 +41,14 @@ SYNONYMS = {
 UNIVERSAL_NAME = {other: label for label, others in SYNONYMS.items() for other in others.split()}
 FORMS_OF_BE = frozenset(["am", "are", "be", "been", "being", "is", "was", "were", "'m", "'re", "'s"])
 FOLDED_WORD = {"nmod": "case", "acl": "mark", "advcl": "mark"}
-NOT_IN_A_TOKEN = re.compile(r"[\s#\x00-\x1f\x7f-\x9f]")
+NOT_IN_A_TOKEN = re.compile(r"[\s#<>\x00-\x1f\x7f-\x9f]")
 
 
 def as_token(word: str) -> str:
     """Lower-cased, and free of what separates a path's tokens or a line's cells."""
-    return word.lower() if word.isalnum() else NOT_IN_A_TOKEN.sub("_", word.lower()) or "_"
+    if word.isalnum():
+        return word.lower()
+    return NOT_IN_A_TOKEN.sub("_", unicodedata.normalize("NFC", word).lower()) or "_"
 
 
 def is_forest(parents: Sequence[int]) -> bool:

@@ -1,0 +1,62 @@
+"""`relspace glore count`: the graph of paths against relations."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from relspace.apps.fitting import check_files
+from relspace.apps.glore.options import DEFAULT_PIPELINE, Filters
+from relspace.data.options import ReadOptions
+from relspace.errors import UserError
+from relspace.runtime.atomic import check_output_folder
+
+
+@dataclass
+class Arguments:
+    """Count how often each dependency path joins the entities of each relation."""
+
+    data: list[Path]
+    """Data files or folders. Rows without a parse are parsed."""
+    out: Path
+    """A new folder for the graph."""
+    facts: Path | None = None
+    """A table of head, relation and tail that labels the pairs, in place of the rows' own labels."""
+    exclude: list[Path] = field(default_factory=list)
+    """Dev and test files, of sentences or of triples. Their entity pairs and sentences are not counted."""
+    spacy: str = DEFAULT_PIPELINE
+    """The spaCy pipeline that parses."""
+    ray_address: str | None = None
+    """HOST:PORT of a Ray cluster, whose nodes need --data at the same path. By default this machine."""
+    json: bool = False
+    """Print the counts as one JSON object."""
+    filters: Filters = field(default_factory=Filters)
+    read: ReadOptions = field(default_factory=ReadOptions)
+
+
+def run(arguments: Arguments) -> None:
+    if not arguments.data:
+        raise UserError("--data needs a file")
+    check_files(arguments.data, arguments.facts, arguments.exclude)
+    check_output_folder(arguments.out)
+
+    from relspace.apps.glore.counting import count_paths
+    from relspace.apps.glore.tally import describe_left_out
+
+    graph = count_paths(
+        arguments.data,
+        arguments.facts,
+        exclude=arguments.exclude,
+        filters=arguments.filters,
+        pipeline=arguments.spacy,
+        options=arguments.read,
+        ray_address=arguments.ray_address,
+    )
+    graph.save(arguments.out)
+    report, paths, relations = graph.report, len(graph.edges.rows), len(graph.edges.columns) - 1
+    if arguments.json:
+        print(json.dumps({"out": str(arguments.out), "paths": paths, "relations": relations, **report}))
+        return
+    counted = f"{report['counted']:,} of {report['instances']:,} instances"
+    print(f"wrote {paths:,} paths and {relations:,} relations from {counted} to {arguments.out}")
+    if left_out := describe_left_out(report):
+        print(f"left out: {left_out}")

@@ -1,0 +1,49 @@
+"""`relspace glore train`: a path encoder from a graph."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from relspace.apps.fitting import Hardware, check_files
+from relspace.apps.glore.options import PathSettings, check_exists
+from relspace.runtime.atomic import check_output_folder
+
+
+@dataclass
+class Arguments:
+    """Train an encoder to give each path's distribution over relations."""
+
+    graph: Path
+    """A folder from `relspace glore count`, or a file of GloRE's lines: path, relation and weight."""
+    out: Path
+    """A new folder for the encoder."""
+    json: bool = False
+    """Print the scores as one JSON object."""
+    settings: PathSettings = field(default_factory=PathSettings)
+    hardware: Hardware = field(default_factory=Hardware)
+
+
+def run(arguments: Arguments) -> None:
+    check_exists(arguments.graph)
+    check_files(arguments.settings.word_vectors)
+    check_output_folder(arguments.out)
+
+    from relspace.apps.glore.graph import PathGraph
+
+    graph, where = PathGraph.load(arguments.graph), arguments.hardware
+
+    from relspace.apps.glore.training import train_path_encoder
+
+    encoder = train_path_encoder(graph, arguments.settings, device=where.device, precision=where.precision)
+    encoder.save(arguments.out)
+    report = encoder.report
+    if arguments.json:
+        print(json.dumps({"out": str(arguments.out), **report}))
+        return
+    print(
+        f"wrote the encoder of epoch {report['best_epoch']} on {report['paths']:,} paths to {arguments.out}"
+    )
+    for name, key in (("encoder", "held_out"), ("relation prior", "prior")):
+        if scores := report.get(key):
+            figures = f"loss {scores['loss']:.3f}, top-1 {scores['top_1']:.1f}%"
+            print(f"{name} on {report['held_out_paths']:,} held-out paths: {figures}")

@@ -1,0 +1,119 @@
+"""Counting a corpus on Ray Data: one task reads, many parse and count, and this process adds up."""
+
+import logging
+import sys
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import lru_cache, partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import orjson
+import pyarrow as pa
+
+from relspace.apps.glore.chunks import Chunk, read_chunks, tally_chunk
+from relspace.apps.glore.graph import NO_FILTERS, PathGraph
+from relspace.apps.glore.options import DEFAULT_PIPELINE, Filters
+from relspace.apps.glore.tally import Counting, Tally
+from relspace.data.options import ReadOptions
+from relspace.data.reading import DEFAULT_OPTIONS, ReadReport, read_instances
+from relspace.errors import JobError, UserError
+from relspace.runtime.progress import Progress
+from relspace.runtime.ray_session import check_cluster, ray_session
+
+# So few chunks are counted before Ray would have started.
+CHUNKS_WITHOUT_RAY = 8
+BLOCK_BYTES = 2**18
+NOTES = ""
+"""The file name of a last chunk, which holds the reader's notes."""
+
+
+def _read_task(_: pa.Table, data: list[Path], options: ReadOptions) -> Iterator[pa.Table]:
+    def table(chunk: Chunk) -> pa.Table:
+        return pa.table({name: [value] for name, value in chunk._asdict().items()})
+
+    report = ReadReport()
+    yield from map(table, read_chunks(data, options, report))
+    yield table(Chunk(NOTES, 0, report.summary().encode()))
+
+
+@lru_cache(maxsize=1)
+def _shared(reference: Any) -> Counting:
+    import ray
+
+    return ray.get(reference)
+
+
+def _count_task(table: pa.Table, counting: Any) -> pa.Table:
+    total, notes = Tally(), ""
+    for chunk in (Chunk(**row) for row in table.to_pylist()):
+        if chunk.file == NOTES:
+            notes = chunk.lines.decode()
+        else:
+            total.add(tally_chunk(_shared(counting), chunk))
+    return pa.table({"tally": [orjson.dumps(total.to_json())], "notes": [notes]})
+
+
+def tallies_on_ray(
+    counting: Counting, data: Sequence[Path], options: ReadOptions
+) -> Generator[Tally, None, None]:
+    """Needs a Ray session."""
+    import ray.data
+
+    context = ray.data.DataContext.get_current().copy()
+    context.target_max_block_size = BLOCK_BYTES
+    context.enable_progress_bars = context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    with ray.data.DataContext.current(context):
+        # The reader asks for no CPU, or it would keep one from counting while it waits.
+        reader = partial(_read_task, data=[path.absolute() for path in data], options=options)
+        chunks = ray.data.from_items([0]).map_batches(reader, batch_size=None, num_cpus=0)
+        counter = partial(_count_task, counting=ray.put(counting))
+        tallies = chunks.map_batches(counter, batch_size=None, batch_format="pyarrow", num_cpus=1)
+        try:
+            for table in tallies.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+                for row in table.to_pylist():
+                    _print_notes(row["notes"])
+                    yield Tally.from_json(orjson.loads(row["tally"]))
+        except ray.exceptions.RayError as error:
+            cause: BaseException = getattr(error, "cause", error)
+            if isinstance(cause := cause.__cause__ or cause, UserError):
+                raise UserError(str(cause)) from None
+            raise JobError(f"a Ray task failed: {str(cause).strip().splitlines()[0]}") from None
+
+
+def _print_notes(notes: str) -> None:
+    if notes:
+        print(f"--data: {notes}", file=sys.stderr)
+
+
+def count_paths(
+    data: Sequence[Path],
+    facts: Path | None = None,
+    *,
+    exclude: Sequence[Path] = (),
+    filters: Filters = NO_FILTERS,
+    pipeline: str = DEFAULT_PIPELINE,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    ray_address: str | None = None,
+) -> PathGraph:
+    """The graph of a corpus of any size. Without `ray_address`, a small one is counted in this process."""
+    check_cluster(ray_address)
+    data, report = list(map(Path, data)), ReadReport()
+    first = next(read_instances(data, options, report=ReadReport()))
+    counting, total = Counting.prepare(first, facts, exclude, filters, pipeline, options), Tally()
+    opening = list(islice(read_chunks(data, options, report), CHUNKS_WITHOUT_RAY + 1))
+    tallies: Iterable[Tally] = map(partial(tally_chunk, counting), opening)
+    with ExitStack() as stack:
+        if ray_address or len(opening) > CHUNKS_WITHOUT_RAY:
+            opening.clear()
+            stack.enter_context(ray_session(ray_address))
+            tallies = stack.enter_context(closing(tallies_on_ray(counting, data, options)))
+        else:
+            _print_notes(report.summary())
+        progress = stack.enter_context(Progress("counting", rate_unit="instances"))
+        for tally in tallies:
+            total.add(tally)
+            progress.advance(tally.instances)
+    return PathGraph(*counting.edges(total))

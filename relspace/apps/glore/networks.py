@@ -1,0 +1,106 @@
+"""The Transformer and the GRU that read a path. Neither computes anything for padding."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+
+@dataclass(frozen=True)
+class Shape:
+    architecture: str
+    layers: int
+    width: int
+    heads: int
+    dimension: int
+    max_length: int
+    dropout: float
+
+
+class Packed(NamedTuple):
+    """Paths end to end, longest first, so that those of one length form a dense block."""
+
+    ids: Tensor
+    positions: Tensor
+    blocks: list[tuple[int, int]]
+    """The number of paths and their length."""
+
+    def split(self, states: Tensor) -> list[Tensor]:
+        """Each block's states, shaped (paths, length, width)."""
+        parts = states.split([count * length for count, length in self.blocks])
+        return [part.view(*block, -1) for part, block in zip(parts, self.blocks, strict=True)]
+
+
+class Layer(nn.Module):
+    """Post-LayerNorm."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        width, self.heads = shape.width, shape.heads
+        self.qkv, self.mix = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+        self.attention_norm, self.output_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.dropout = nn.Dropout(shape.dropout)
+
+    def forward(self, states: Tensor, packed: Packed) -> Tensor:
+        attended = []
+        for block in packed.split(self.qkv(states)):
+            query, key, value = block.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+            mixed = F.scaled_dot_product_attention(query, key, value)
+            attended.append(mixed.transpose(1, 2).reshape(-1, states.shape[1]))
+        states = self.attention_norm(states + self.dropout(self.mix(torch.cat(attended))))
+        return self.output_norm(states + self.dropout(self.down(self.up(states).relu_())))
+
+
+class Transformer(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.positions = nn.Embedding(shape.max_length, shape.width)
+        self.layers = nn.ModuleList(Layer(shape) for _ in range(shape.layers))
+        self.projection = nn.Linear(shape.max_length * shape.width, shape.dimension)
+
+    def forward(self, states: Tensor, packed: Packed) -> Tensor:
+        states = states + self.positions(packed.positions)
+        for layer in self.layers:
+            states = layer(states, packed)
+        # The same as flattening a path that is padded with zeros.
+        weight, bias = self.projection.weight, self.projection.bias
+        flat = [block.flatten(1) for block in packed.split(states)]
+        return torch.cat([F.linear(block, weight[:, : block.shape[1]], bias) for block in flat])
+
+
+class Gru(nn.Module):
+    """Reads from the tail to the head."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        between_layers = shape.dropout if shape.layers > 1 else 0
+        self.gru = nn.GRU(shape.width, shape.width, shape.layers, dropout=between_layers)
+        self.projection = nn.Linear(shape.width, shape.dimension)
+
+    def forward(self, states: Tensor, packed: Packed) -> Tensor:
+        counts, lengths = torch.tensor(packed.blocks).T
+        lengths = lengths.repeat_interleave(counts)
+        steps = torch.arange(packed.blocks[0][1])[:, None]
+        running = steps < lengths
+        order = (lengths.cumsum(0) - 1 - steps)[running].to(states.device)
+        _, last = self.gru(PackedSequence(states.index_select(0, order), running.sum(1)))
+        return self.projection(last[-1])
+
+
+class PathNetwork(nn.Module):
+    def __init__(self, shape: Shape, tokens: int, relations: int) -> None:
+        super().__init__()
+        self.tokens = nn.Embedding(tokens, shape.width)
+        nn.init.uniform_(self.tokens.weight, -math.sqrt(3), math.sqrt(3))
+        self.dropout = nn.Dropout(shape.dropout)
+        self.reader = {"transformer": Transformer, "gru": Gru}[shape.architecture](shape)
+        self.classifier = nn.Linear(shape.dimension, relations)
+
+    def forward(self, packed: Packed) -> Tensor:
+        """The embeddings. `classifier` turns them into the relations' logits."""
+        return self.reader(self.dropout(self.tokens(packed.ids)), packed).tanh()

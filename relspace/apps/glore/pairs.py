@@ -1,0 +1,134 @@
+"""What is known of an instance's entity pair: its relations in a knowledge base, and whether it is held out."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from relspace.data.facts import read_facts, strings
+from relspace.data.instance import Instance
+from relspace.data.key_table import scramble, spread
+from relspace.data.options import ReadOptions
+from relspace.data.overlap import Exclusion
+from relspace.data.reading import read_every_row
+from relspace.errors import UserError
+
+Triple = tuple[str, str, str]
+"""Head, relation and tail."""
+
+
+def read_triples(path: Path, by_id: bool) -> Iterator[Triple]:
+    return zip(*map(strings, read_facts(path, by_id)), strict=True)
+
+
+def _id_key(entity: str) -> int:
+    return xxh3_64_intdigest(entity.encode())
+
+
+def _name_key(name: str) -> int:
+    return _id_key(" ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split()))
+
+
+def _pair_keys(entities: np.ndarray) -> np.ndarray:
+    return scramble(entities[..., 0]) ^ entities[..., 1]
+
+
+def entity_keys(instances: Sequence[Instance]) -> np.ndarray:
+    """Shaped (instance, by id or by name, head or tail). An entity without an id has its name twice."""
+    keys = []
+    for instance in instances:
+        head, tail = instance.head, instance.tail
+        names = _name_key(instance.name(head)), _name_key(instance.name(tail))
+        keys.append(((_id_key(head.id), _id_key(tail.id)) if head.id and tail.id else names, names))
+    return np.array(keys, np.uint64).reshape(-1, 2, 2)
+
+
+class Facts:
+    """Facts by their pairs' hashes, in plain arrays that Ray's workers share.
+
+    A table's entities may be ids, which must match exactly, or names, in any letter case.
+    """
+
+    def __init__(self, triples: Iterable[Triple]) -> None:
+        numbers: dict[str, int] = {}
+        rows = (
+            (_id_key(h), _id_key(t), _name_key(h), _name_key(t), numbers.setdefault(r, len(numbers)))
+            for h, r, t in triples
+        )
+        table = np.fromiter(rows, np.dtype((np.uint64, 5)))
+        self.relations = list(numbers)
+        self._entities = np.unique(table[:, :4])
+        keys = _pair_keys(table[:, :4].reshape(-1, 2, 2)).ravel()
+        order = np.argsort(keys)
+        self._keys, self._numbers = keys[order], table[:, 4].astype(np.int32).repeat(2)[order]
+
+    def _ranges(self, entities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        keys = _pair_keys(entities)
+        starts = np.searchsorted(self._keys, keys)
+        return starts, np.searchsorted(self._keys, keys, "right") - starts
+
+    def relations_of(self, entities: np.ndarray) -> list[tuple[str, ...]]:
+        """For the rows of `entity_keys`. Names count only where the ids have no fact."""
+        starts, counts = self._ranges(entities)
+        choice = np.arange(len(entities)), (counts[:, 0] == 0).astype(np.intp)
+        places, owners = spread(starts[choice], counts[choice])
+        found: list[set[str]] = [set() for _ in range(len(entities))]
+        for owner, number in zip(owners.tolist(), self._numbers[places].tolist(), strict=True):
+            found[owner].add(self.relations[number])
+        return [tuple(sorted(relations)) for relations in found]
+
+    def link(self, entities: np.ndarray) -> np.ndarray:
+        """Whether a fact joins each pair, in either direction."""
+        return (self._ranges(entities)[1] + self._ranges(entities[..., ::-1])[1]).any(axis=1)
+
+    def name_any(self, entities: np.ndarray) -> bool:
+        places = np.searchsorted(self._entities, entities)
+        return bool((self._entities.take(places, mode="clip") == entities).any())
+
+
+class HeldOut:
+    """Dev and test data: files, instances and triples. Instances hold out their sentences too."""
+
+    def __init__(self, items: Iterable[Path | Instance | Triple], options: ReadOptions) -> None:
+        self.tables: dict[str, Facts] = {}
+        self._exclusion = Exclusion(self._instances(items, options))
+
+    def _instances(
+        self, items: Iterable[Path | Instance | Triple], options: ReadOptions
+    ) -> Iterator[Instance]:
+        """Triples go to `tables` on the way."""
+        triples = []
+        for item in items:
+            if isinstance(item, Instance):
+                yield item
+            elif isinstance(item, Path | str):
+                yield from self._read(Path(item), options)
+            else:
+                triples.append(item)
+        if triples:
+            self.tables["the held-out triples"] = Facts(triples)
+
+    def _read(self, path: Path, options: ReadOptions) -> Iterator[Instance]:
+        instances = read_every_row(path, options, labelled=False)
+        try:
+            return chain([next(instances)], instances)
+        except UserError as not_instances:
+            if path.is_dir():
+                raise
+            try:
+                self.tables[str(path)] = Facts(chain(read_triples(path, True), read_triples(path, False)))
+            except UserError as not_triples:
+                raise UserError(
+                    f"--exclude takes sentences or triples. As sentences: {not_instances}. "
+                    f"As triples: {not_triples}"
+                ) from None
+            return iter(())
+
+    def covers(self, instances: Sequence[Instance], entities: np.ndarray) -> np.ndarray:
+        found = np.array([self._exclusion.reason(instance) is not None for instance in instances], bool)
+        for table in self.tables.values():
+            found |= table.link(entities)
+        return found
