@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from relspace.errors import UserError
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from relspace.model.relation_model import RelationModel
     from relspace.retrieval.index import Index
 
-__all__ = ["UserError", "load", "open_index"]
+__all__ = ["UserError", "load", "open_glore", "open_index"]
 
 
 def load(model: str | Path, device: str | None = None) -> RelationModel:
@@ -33,3 +33,10 @@ def open_index(folder: str | Path, device: str | None = None) -> Index:
     from relspace.retrieval.index import Index
 
     return Index(folder, device)
+
+
+def open_glore(folder: str | Path, device: str | None = None) -> Any:
+    """Open what a `relspace glore` command saved: a graph, a path encoder or index, or a model."""
+    from relspace.apps.glore.folders import open_folder
+
+    return open_folder(folder, device)

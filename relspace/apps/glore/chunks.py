@@ -22,6 +22,7 @@ from relspace.data.reading import ReadReport, read_instances
 from relspace.data.report import ROW_ERRORS, explain
 
 CHUNK_BYTES = 2**23
+CONVERTED = "--data"
 COLUMNS = ("start", "end", "parent", "dependency")
 
 
@@ -29,6 +30,11 @@ class Chunk(NamedTuple):
     file: str
     first_line: int
     lines: bytes
+
+    @property
+    def seconds(self) -> float:
+        """Roughly what counting it costs one core, which is mostly parsing."""
+        return 1.5 if self.file == CONVERTED else 0.25 * len(self.lines) / CHUNK_BYTES
 
 
 def _is_written_by_parse(path: Path) -> bool:
@@ -56,7 +62,7 @@ def read_chunks(paths: Sequence[Path], options: ReadOptions, report: ReadReport)
         yield from _cut(path)
     instances = read_instances([path for path in paths if path not in cut], options, report=report)
     while lines := [orjson.dumps(to_record(each)) for each in islice(instances, INSTANCES_AT_ONCE)]:
-        yield Chunk("--data", 1, b"\n".join(lines))
+        yield Chunk(CONVERTED, 1, b"\n".join(lines))
 
 
 def tally_chunk(counting: Counting, chunk: Chunk) -> Tally:

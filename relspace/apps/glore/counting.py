@@ -5,7 +5,7 @@ import sys
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +22,8 @@ from relspace.errors import JobError, UserError
 from relspace.runtime.progress import Progress
 from relspace.runtime.ray_session import check_cluster, ray_session
 
-# So few chunks are counted before Ray would have started.
-CHUNKS_WITHOUT_RAY = 8
+# So little work is done before Ray would have paid for its start.
+SECONDS_WITHOUT_RAY = 12
 BLOCK_BYTES = 2**18
 NOTES = ""
 """The file name of a last chunk, which holds the reader's notes."""
@@ -103,17 +103,15 @@ def count_paths(
     data, report = list(map(Path, data)), ReadReport()
     first = next(read_instances(data, options, report=ReadReport()))
     counting, total = Counting.prepare(first, facts, exclude, filters, pipeline, options), Tally()
-    opening = list(islice(read_chunks(data, options, report), CHUNKS_WITHOUT_RAY + 1))
-    tallies: Iterable[Tally] = map(partial(tally_chunk, counting), opening)
+    work = accumulate(chunk.seconds for chunk in read_chunks(data, options, ReadReport()))
+    tallies: Iterable[Tally] = map(partial(tally_chunk, counting), read_chunks(data, options, report))
     with ExitStack() as stack:
-        if ray_address or len(opening) > CHUNKS_WITHOUT_RAY:
-            opening.clear()
+        if ray_address or any(seconds > SECONDS_WITHOUT_RAY for seconds in work):
             stack.enter_context(ray_session(ray_address))
             tallies = stack.enter_context(closing(tallies_on_ray(counting, data, options)))
-        else:
-            _print_notes(report.summary())
         progress = stack.enter_context(Progress("counting", rate_unit="instances"))
         for tally in tallies:
             total.add(tally)
             progress.advance(tally.instances)
+    _print_notes(report.summary())
     return PathGraph(*counting.edges(total))

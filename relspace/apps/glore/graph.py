@@ -77,6 +77,14 @@ class PathGraph:
             check_scheme([path], self.scheme, "graph")
         return shares
 
+    def most_frequent(self, count: int, relation: str | None = None) -> list[str]:
+        edges, weights = self.edges, self.edges.totals
+        if relation is not None:
+            if relation not in edges.columns:
+                raise UserError(f"the graph has no relation {quote(relation)}, only {quote(edges.columns)}")
+            weights = edges.counts[:, [edges.columns.index(relation)]].sum(axis=1)
+        return [edges.rows[row] for row in (-weights).argsort(kind="stable")[:count] if weights[row]]
+
     def save(self, folder: Path | str) -> None:
         check_output_folder(Path(folder))
         with atomic_folder(Path(folder)) as partial:

@@ -1,4 +1,4 @@
-"""What is known of an instance's entity pair: its relations in a knowledge base, and whether it is held out."""
+"""An instance's entity pair: its relations in a knowledge base, and whether it is held out."""
 
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence

@@ -12,9 +12,11 @@ import numpy as np
 
 from relspace.apps.entities import load_spacy
 from relspace.apps.glore.options import DEFAULT_PIPELINE
-from relspace.apps.glore.paths import has_parse
+from relspace.apps.glore.paths import NoPath, find_path, has_parse, read_path
 from relspace.data.conllu import Treebank
+from relspace.data.files import quote
 from relspace.data.instance import Instance, Word
+from relspace.data.marked_text import is_marked, parse_marked
 from relspace.errors import UserError
 
 NOT_FOR_PARSING = ["tagger", "morphologizer", "senter", "attribute_ruler", "lemmatizer", "ner"]
@@ -92,3 +94,16 @@ def with_treebank(instances: Iterable[Instance], conllu: Path) -> Iterator[Insta
     treebank = Treebank(conllu)
     for instance in instances:
         yield replace(instance, words=treebank.words(instance.text))
+
+
+def as_path(query: str, pipeline: str = DEFAULT_PIPELINE) -> str:
+    """A typed path, or the path of a sentence marked with <e1> and <e2>."""
+    if not is_marked(query):
+        try:
+            return read_path(query)
+        except UserError as error:
+            raise UserError(f"{error}, nor a sentence such as '<e1>Ada</e1> met <e2>Bo</e2>.'") from None
+    path = find_path(next(with_parses([parse_marked(query)], pipeline)))
+    if isinstance(path, NoPath):
+        raise UserError(f"{quote(query)} has no path: it is a text {path.value}")
+    return path

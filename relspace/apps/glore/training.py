@@ -89,11 +89,7 @@ class _Training:
         self.dev_losses: list[float] = []
 
     def batches(self) -> Iterator[np.ndarray]:
-        """They end when the held-out loss has stopped falling."""
-        settings, losses = self._settings, self.dev_losses
-        for batch in shuffled_batches(len(self.rows), settings.batch_size, settings.seed):
-            if losses and len(losses) - 1 - np.argmin(losses) >= settings.patience:
-                return
+        for batch in shuffled_batches(len(self.rows), self._settings.batch_size, self._settings.seed):
             yield self._paths.longest_first(self.rows[batch])
 
     def _targets(self, rows: np.ndarray) -> np.ndarray:
@@ -151,9 +147,11 @@ def train_path_encoder(
             len,
             training.validate if len(training.held_out) else None,
             epoch_steps,
+            patience=settings.patience,
+            unit="paths",
         )
         lr = settings.lr or PAPER_LR * PAPER_WIDTH / encoder.shape.width
-        best_step = train(task, replace(PAPER_RECIPE, lr=lr), log, "paths")
+        best_step = train(task, replace(PAPER_RECIPE, lr=lr), log, "train")
     report: dict[str, Any] = {
         "paths": len(training.rows),
         "held_out_paths": len(training.held_out),

@@ -1,0 +1,143 @@
+"""GloRE+ paths on T-REx: the speed of counting, the encoders' quality, and how alike two parsers' paths are.
+
+python -m benchmarks.glore_paths {parsing,counting,encoders,schemes} [--parsed trex.jsonl]
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+import zlib
+from dataclasses import replace
+from itertools import combinations, islice
+from pathlib import Path
+from string import ascii_lowercase
+from typing import Literal
+
+import numpy as np
+import orjson
+import tyro
+
+from benchmarks.corpus import watch
+from benchmarks.data import DATA
+from relspace.apps.cli import main as relspace
+from relspace.apps.glore.graph import PathGraph
+from relspace.apps.glore.nearest import PathIndex
+from relspace.apps.glore.options import PathSettings
+from relspace.apps.glore.parsing import as_path, with_parses
+from relspace.apps.glore.paths import shortest_path
+from relspace.apps.glore.training import distribution_scores, train_path_encoder
+from relspace.data.conllu import Treebank
+from relspace.data.files import numbered_lines
+from relspace.data.instance import Entity, Instance
+from relspace.data.json_lines import write_instances
+from relspace.data.overlap import id_pair
+from relspace.data.reading import read_instances
+
+TREX = DATA / "lama_trex"
+SMALL = PathSettings(width=64, dimension=128, epochs=30, patience=2)
+QUERIES = [
+    "<e1>Ada</e1> was born in <e2>Leeds</e2>.",
+    "<e1>Acme</e1> is headquartered in <e2>Leeds</e2>.",
+    "<e1>Ada</e1> passed away in <e2>Leeds</e2>.",
+]
+
+
+def race(title: str, data: Path, rows: int, folder: Path) -> None:
+    out = folder / f"{data.stem}-graph"
+    seconds, alone, together = watch(["glore", "count", "--data", data, "--out", out])
+    started = time.monotonic()
+    peer = [sys.executable, "-m", "benchmarks.glore_paths_peer", str(data)]
+    subprocess.run(peer, stdout=subprocess.DEVNULL, check=True)
+    peer_seconds = time.monotonic() - started
+    print(
+        f"{title}: {rows:,} instances, {len(PathGraph.load(out).edges.rows):,} paths; count {seconds:.1f} s, "
+        f"peak {alone:,.0f} MiB ({together:,.0f} with Ray); script {peer_seconds:.1f} s",
+        flush=True,
+    )
+
+
+def counting(parsed: Path, copies: int, folder: Path) -> None:
+    """Each copy has its letters shifted, so that the distinct paths grow with the rows."""
+    data, rows = folder / "copies.jsonl", 0
+    with data.open("wb") as file:
+        for shift in range(copies):
+            shifted = str.maketrans(ascii_lowercase, ascii_lowercase[shift:] + ascii_lowercase[:shift])
+            for _, line in numbered_lines(parsed):
+                record = orjson.loads(line)
+                record["text"] = text = record["text"].translate(shifted)
+                for entity in (record["h"], record["t"]):
+                    entity["name"] = text[slice(*entity["pos"])]
+                file.write(orjson.dumps(record) + b"\n")
+                rows += 1
+    race("parsed", data, rows, folder)
+
+
+def encoders(parsed: Path, folder: Path) -> None:
+    """Scored on the paths of a tenth of the entity pairs, as far as the training graph lacks them."""
+    parts: tuple[list[Instance], list[Instance]] = [], []
+    for instance in read_instances(parsed):
+        parts[zlib.crc32(repr(id_pair(instance)).encode()) % 10 == 0].append(instance)
+    graph, test = PathGraph.of(parts[0], exclude=parts[1]), PathGraph.of(parts[1]).edges
+    del parts
+    assert test.columns == graph.edges.columns
+    test = test.with_rows(np.flatnonzero([path not in graph.edges.row_numbers for path in test.rows]))
+    print(f"{len(graph.edges.rows):,} training paths, {len(test.rows):,} unseen test paths")
+
+    def report(name: str, probabilities: np.ndarray) -> None:
+        logs = np.log(np.maximum(probabilities, 1e-12))
+        loss, top_1 = distribution_scores(logs, test.matrix()).mean(0)
+        print(f"{name}: loss {loss:.3f}, top-1 {100 * top_1:.1f}", flush=True)
+
+    report("relation prior", graph.edges.shares.mean(axis=0)[None])
+    for settings in (replace(SMALL, architecture="gru"), replace(SMALL, layers=2)):
+        started = time.process_time()
+        encoder = train_path_encoder(graph, settings)
+        cost = f"best epoch {encoder.report['best_epoch']}, {time.process_time() - started:.0f} CPU s"
+        report(f"{settings.architecture} ({cost})", encoder.distributions(test.rows))
+    index = PathIndex.build(encoder, graph, folder / "index")
+    print(f"index: recall@10 {index.recall:.3f}")
+    paths = list(map(as_path, QUERIES))
+    for path, hits in zip(paths, index.nearest(paths, 3), strict=True):
+        print(path, *(f"  {hit['score']:.3f} {hit['path']}" for hit in hits), sep="\n")
+
+
+def schemes() -> None:
+    """Pairs of nouns in English PUD, parsed by its annotators and by spaCy."""
+    file = DATA / "ud_english_pud" / "en_pud-ud-test.conllu.gz"
+    texts = [line[8:].strip() for _, line in numbered_lines(file) if line.startswith("# text =")]
+    treebank, pairs = Treebank(file), []
+    for text in texts:
+        words = treebank.words(text)
+        nouns = [Entity(word.start, word.end) for word in words if word.pos == "NOUN"]
+        pairs += [Instance(text, head, tail, words=words) for head, tail in combinations(nouns, 2)]
+    ours = map(shortest_path, with_parses(replace(pair, words=()) for pair in pairs))
+    compared = [(gold, path) for gold, path in zip(map(shortest_path, pairs), ours, strict=True) if gold]
+    for edges in (1, 2, 3, 99):
+        same = [gold == path for gold, path in compared if gold.count("##") < 2 * edges]
+        print(f"up to {edges} edges: {100 * np.mean(same):.1f}% of {len(same):,} paths are the same")
+
+
+def main(
+    part: tyro.conf.Positional[Literal["parsing", "counting", "encoders", "schemes"]],
+    parsed: Path | None = None,
+    rows: int | None = None,
+    copies: int = 1,
+) -> None:
+    """`parsed` is T-REx from `relspace glore parse`, which is otherwise made first."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if part == "schemes":
+            schemes()
+        elif part == "parsing":
+            count = write_instances(folder / "raw.jsonl", islice(read_instances(TREX), rows))
+            race("unparsed", folder / "raw.jsonl", count, folder)
+        else:
+            if parsed is None:
+                parsed = folder / "trex.jsonl"
+                assert relspace(["glore", "parse", "--data", str(TREX), "--out", str(parsed)]) == 0
+            counting(parsed, copies, folder) if part == "counting" else encoders(parsed, folder)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
