@@ -99,6 +99,8 @@ class Marked:
     """The places in `ids` that hold the sentences' own tokens."""
     mentions: np.ndarray
     """Like `markers`, for the half-open ranges that lie between them."""
+    text_sources: np.ndarray
+    """For each of `text_places`, the place in the sentences' `tokens` that it came from."""
 
     def packed(self) -> PackedBatch:
         """Asks for the opening markers, so that `states.view(n, -1)` are the relation vectors."""
@@ -129,7 +131,7 @@ def mark(sentences: Tokenized, marking: Marking, blanks: np.ndarray | None = Non
     ids[concatenated_ranges(moved[slots], lengths[used])] = run_ids[sources]
     bounds = moved[plain.bounds]
     markers = np.minimum(moved[plain.markers], bounds[1:, None] - 1)
-    return Marked(ids, bounds, markers, moved[plain.text_places], moved[plain.mentions])
+    return Marked(ids, bounds, markers, moved[plain.text_places], moved[plain.mentions], plain.text_sources)
 
 
 def _lay_out(
@@ -167,9 +169,10 @@ def _lay_out(
     ids[markers[blanks[:, 0], 0] + 1] = marking.head_blank
     ids[markers[blanks[:, 1], 2] + 1] = marking.tail_blank
     text_places = concatenated_ranges((slots + inserted).ravel(), kept.ravel())
-    sources = np.stack([edges[:, :-1], edges[:, 1:] - back], axis=2).ravel()
-    ids[text_places] = sentences.tokens[concatenated_ranges(sources, np.stack([front, back], 2).ravel())]
-    return Marked(ids, bounds, markers, text_places, markers + np.array([1, 0, 1, 0]))
+    starts = np.stack([edges[:, :-1], edges[:, 1:] - back], axis=2).ravel()
+    sources = concatenated_ranges(starts, np.stack([front, back], 2).ravel())
+    ids[text_places] = sentences.tokens[sources]
+    return Marked(ids, bounds, markers, text_places, markers + np.array([1, 0, 1, 0]), sources)
 
 
 def _marker_turns(spans: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import re
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -44,6 +45,21 @@ class Tokenized:
 def spans_of(instances: Sequence[Instance]) -> np.ndarray:
     spans = [(each.head.start, each.head.end, each.tail.start, each.tail.end) for each in instances]
     return np.array(spans, np.int64).reshape(-1, 4)
+
+
+def _split(texts: Sequence[str], cuts: np.ndarray) -> tuple[list[str], list[int]]:
+    """The words of the five pieces that four ascending `cuts` make of each text, and the pieces' bounds."""
+    # One flat list: a list for each piece would keep the garbage collector busy.
+    words: list[str] = []
+    piece_bounds = [0]
+    for text, (a, b, c, d) in zip(texts, cuts.tolist(), strict=True):
+        for start, end in ((0, a), (a, b), (b, c), (c, d), (d, None)):
+            piece = text[start:end].split()
+            if piece and not text[start].isspace() and not (start and text[start - 1].isspace()):
+                piece[0] = UNSPACED + piece[0]
+            words += piece
+            piece_bounds.append(len(words))
+    return words, piece_bounds
 
 
 def _split_special_pieces(tokenizer: Tokenizer) -> None:
@@ -90,16 +106,7 @@ class SentenceTokenizer:
 
     def tokenize(self, texts: Sequence[str], spans: np.ndarray) -> Tokenized:
         order = np.argsort(spans, axis=1, kind="stable")
-        # One flat list: a list for each piece would keep the garbage collector busy.
-        words: list[str] = []
-        piece_bounds = [0]
-        for text, (a, b, c, d) in zip(texts, np.take_along_axis(spans, order, 1).tolist(), strict=True):
-            for start, end in ((0, a), (a, b), (b, c), (c, d), (d, None)):
-                piece = text[start:end].split()
-                if piece and not text[start].isspace() and not (start and text[start - 1].isspace()):
-                    piece[0] = UNSPACED + piece[0]
-                words += piece
-                piece_bounds.append(len(words))
+        words, piece_bounds = _split(texts, np.take_along_axis(spans, order, 1))
         runs = list(map(self._learn(set(words)).__getitem__, words))
         bounds = bounds_of(np.fromiter(map(len, runs), np.int64, len(runs)) // 4)[piece_bounds]
         starts = bounds[:-1].reshape(-1, 5)
@@ -107,13 +114,35 @@ class SentenceTokenizer:
         cuts = np.column_stack([starts[:, 0], entities, bounds[5::5]])
         return Tokenized(np.frombuffer(b"".join(runs), np.int32), cuts)
 
+    def offsets(self, instances: Sequence[Instance]) -> np.ndarray:
+        """For each token of `self(instances)`, its half-open span of characters. A lone space's is empty."""
+        texts = [each.text for each in instances]
+        words, piece_bounds = _split(texts, np.sort(spans_of(instances), axis=1))
+        distinct, within, starts = list(set(words)), {}, []
+        spelled = self._spelled(distinct)
+        encodings = self._tokenizer.encode_batch(spelled, add_special_tokens=False)
+        for word, spelling, encoding in zip(distinct, spelled, encodings, strict=True):
+            space = spelling.startswith(" ")
+            within[word] = array("i", [max(0, end - space) for span in encoding.offsets for end in span])
+        for text, (first, last) in zip(texts, pairwise(piece_bounds[::5]), strict=True):
+            place = 0
+            for word in words[first:last]:
+                bare = word.removeprefix(UNSPACED)
+                starts.append(place := text.index(bare, place))
+                place += len(bare)
+        runs = list(map(within.__getitem__, words))
+        shifts = np.repeat(np.array(starts, np.int32), np.fromiter(map(len, runs), np.int64, len(runs)))
+        return (np.frombuffer(b"".join(runs), np.int32) + shifts).reshape(-1, 2)
+
+    def _spelled(self, words: list[str]) -> list[str]:
+        return [word[1:] if word[0] == UNSPACED else " " * self.word_spaces + word for word in words]
+
     def _learn(self, words: set[str]) -> dict[str, bytes]:
         if self._cached_bytes > CACHED_BYTES:
             self._words, self._cached_bytes = {}, 0
         known = self._words
         new = [word for word in words if word not in known]
-        spelled = [word[1:] if word[0] == UNSPACED else " " * self.word_spaces + word for word in new]
-        encodings = self._tokenizer.encode_batch_fast(spelled, add_special_tokens=False)
+        encodings = self._tokenizer.encode_batch_fast(self._spelled(new), add_special_tokens=False)
         for word, encoding in zip(new, encodings, strict=True):
             known[word] = array("i", encoding.ids).tobytes()
         self._cached_bytes += sum(WORD_BYTES + 2 * len(word) + len(known[word]) for word in new)

@@ -47,6 +47,31 @@ def test_special_pieces_of_a_unigram_vocabulary_stay_text():
     assert stock.convert_ids_to_tokens(tokenizer.ids(text)) == list(f" {text}".replace(" ", "▁"))
 
 
+def unigram_tokenizer():
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", *"▁aBé.東京결혼", "▁aB", "東京", "<mask>"]
+    return XLMRobertaTokenizer(vocab=[(piece, -1.0) for piece in pieces]).backend_tokenizer.to_str()
+
+
+@pytest.fixture(scope="module", params=["tiny_bert", "tiny_roberta", "unigram"])
+def definition(request):
+    if request.param == "unigram":
+        return unigram_tokenizer()
+    return load_vocabulary(request.getfixturevalue(request.param)).tokenizer.definition
+
+
+@given(st.text("aBé.東京결혼😀 \n\u3000", min_size=1, max_size=12), st.booleans(), st.data())
+def test_offsets_cover_each_character_of_the_piece_that_their_tokens_are_in(definition, text, spaces, data):
+    tokenizer = tokenizing.SentenceTokenizer(definition, spaces)
+    ends = st.lists(st.integers(0, len(text)), min_size=2, max_size=2).map(sorted)
+    rows = [Instance(text, Entity(*data.draw(ends)), Entity(*data.draw(ends))) for _ in range(2)]
+    sentences, offsets = tokenizer(rows), tokenizer.offsets(rows)
+    assert len(offsets) == len(sentences.tokens)
+    for row, cuts in zip(rows, sentences.cuts, strict=True):
+        for first, last, piece in ((0, 5, Entity(0, len(text))), (1, 2, row.head), (3, 4, row.tail)):
+            covered = {place for span in offsets[cuts[first] : cuts[last]] for place in range(*span)}
+            assert covered == {place for place in range(piece.start, piece.end) if not text[place].isspace()}
+
+
 def test_an_entity_may_end_inside_a_word(tiny_bert):
     tokenizer = load_vocabulary(tiny_bert).tokenizer
     glued, spaced = (
