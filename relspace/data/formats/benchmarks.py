@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from relspace.data.json_lines import parse_record
 from relspace.data.labels import as_labels, tidy
 from relspace.data.marked_text import is_marked, parse_marked
 from relspace.data.mentions import choose_pair, occurrences
+from relspace.data.spans import Span
 from relspace.errors import UserError
 
 SEMEVAL_SENTENCE = re.compile(r'\s*(\d+)\s+"([^\t]*)"\s*')
@@ -34,8 +36,14 @@ def parse_chemprot_markers(text: str) -> Instance:
     return parse_marked(text)
 
 
+def _nearest(spans: Sequence[Span], *others: Span) -> Span:
+    return min(spans, key=lambda span: min(abs(span[0] - other[0]) for other in others))
+
+
 def parse_dialogre(dialogue: Sequence[Any], counts: Counts) -> list[Instance]:
-    """`[turns, pairs]`. An argument that the dialogue lacks is appended, so that no pair is lost."""
+    """`[turns, pairs]`. An argument that the dialogue lacks is appended, so that no pair is lost.
+
+    An instance has one trigger, which is its first label's, so a label that has one goes first."""
     turns, pairs = dialogue
     spoken, instances = "\n".join(turns), []
     for pair in pairs:
@@ -51,14 +59,19 @@ def parse_dialogre(dialogue: Sequence[Any], counts: Counts) -> list[Instance]:
         counts["appended"] += text is not spoken
         counts["ambiguous"] += any(len(found) > 1 for found in places)
         head, tail = choose_pair(*places)
-        triggers = (span for words in pair.get("t", ()) if words for span in occurrences(spoken, words))
+        labels, trigger = as_labels(pair.get("r")), None
+        for label, words in zip_longest(pair.get("r") or (), pair.get("t", ())):
+            if words and (found := occurrences(spoken, words)):
+                labels = tuple(sorted(labels, key=as_labels(label).__contains__, reverse=True))
+                trigger = _nearest(found, head, tail)
+                break
         instances.append(
             Instance(
                 text,
                 Entity(*head, type=tidy(pair.get("x_type"))),
                 Entity(*tail, type=tidy(pair.get("y_type"))),
-                as_labels(pair.get("r")),
-                trigger=next(triggers, None),
+                labels,
+                trigger=trigger,
             )
         )
     return instances

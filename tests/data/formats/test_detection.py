@@ -276,7 +276,16 @@ def test_dialogre_appends_a_missing_argument_and_finds_the_trigger(tmp_path):
     (instance,), report = read(write(tmp_path / "d.json", json.dumps([[turns, [pair]]])))
     assert to_marked(instance) == "Speaker 10: More?\n<e1>Speaker 1</e1>: He is my pal.\n<e2>Mo</e2>"
     assert instance.text[slice(*instance.trigger)] == "my pal"
+    assert instance.labels == ("per:friends", "per:boss")
     assert +report.counts == {"appended": 1}
+
+
+def test_dialogre_takes_the_trigger_s_occurrence_nearest_to_an_argument(tmp_path):
+    pair = {"x": "Mo", "y": "Jo", "r": ["per:friends"], "t": ["pal"]}
+    (instance,), _ = read(
+        write(tmp_path / "d.json", json.dumps([[["A: Hi pal.", "B: So Mo is Jo's pal."], [pair]]]))
+    )
+    assert instance.trigger == (len(instance.text) - 4, len(instance.text) - 1)
 
 
 def test_cp_folder_is_one_corpus_labelled_by_its_ranges(tmp_path):
