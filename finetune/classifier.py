@@ -14,6 +14,9 @@ from relspace.finetune import cnn
 from relspace.finetune.decision import Decision, Prediction
 from relspace.finetune.heads import HEADS, Head
 from relspace.finetune.network import EncoderNetwork, Network
+from relspace.finetune.rationale_explanation import Explanation, explain
+from relspace.finetune.rationale_graph import Nodes
+from relspace.finetune.rationale_head import Parts, RationaleHead
 from relspace.finetune.recipes import HeadName
 from relspace.finetune.seen import Seen
 from relspace.model.devices import Precision, choose_device
@@ -21,12 +24,13 @@ from relspace.model.folder import StoredModel
 from relspace.model.relation_model import SENTENCES_AT_ONCE, RelationModel, Sentence, as_instances
 from relspace.model.styling import check_typed
 
-__all__ = ["Classifier", "Prediction", "with_head"]
+__all__ = ["Classifier", "Explanation", "Prediction", "with_head"]
 
 
 def with_head(model: StoredModel, name: HeadName, head: Head, decision: Decision, seen: Seen) -> StoredModel:
     tensors = {key: each.detach().cpu() for key, each in head.state_dict().items()}
-    return replace(model, head={"kind": name, **asdict(decision)}, head_weights=tensors | seen.tensors())
+    settings = {"kind": name, **asdict(decision), **head.settings()}
+    return replace(model, head=settings, head_weights=tensors | seen.tensors())
 
 
 class Classifier(RelationModel):
@@ -45,9 +49,14 @@ class Classifier(RelationModel):
             self.network = EncoderNetwork(self.encoder, self.tokenizer, self.marking)
         settings, self.seen = dict(stored.head), Seen.among(stored.head_weights)
         try:
-            kind = HEADS[settings.pop("kind")]
+            kind, own = settings.pop("kind"), {name: settings.pop(name, {}) for name in ("nodes", "parts")}
             self.decision = Decision(**settings)
-            self.network.head = kind(self.network.width, len(self.decision.outputs))
+            sizes = self.network.width, len(self.decision.outputs)
+            self.network.head = (
+                RationaleHead(*sizes, Nodes(**own["nodes"]), Parts(**own["parts"]))
+                if kind == "rationale"
+                else HEADS[kind](*sizes)
+            )
             names = self.network.head.state_dict()
             self.network.head.load_state_dict({name: stored.head_weights[name] for name in names})
         except (KeyError, TypeError, RuntimeError) as error:
@@ -61,6 +70,19 @@ class Classifier(RelationModel):
 
     def predict(self, sentences: Iterable[Sentence]) -> list[Prediction]:
         return [each for logits in self._logits(sentences) for each in self.decision.predict(logits)]
+
+    @property
+    def explains(self) -> bool:
+        return isinstance(head := self.network.head, RationaleHead) and bool(head.branches)
+
+    def explain(self, sentences: Iterable[Sentence]) -> list[Explanation]:
+        """What `predict` gives, with the type pair and the trigger behind each answer."""
+        if not (self.explains and isinstance(network := self.network, EncoderNetwork)):
+            raise UserError(
+                "this model has no rationale graph to explain its answers with; "
+                "train one with `relspace finetune --recipe rationale`"
+            )
+        return [each for part in self._parts(sentences) for each in explain(network, self.decision, part)]
 
     def probabilities(self, sentences: Iterable[Sentence]) -> list[dict[str, float]]:
         """Every output's probability, by label."""
@@ -78,13 +100,16 @@ class Classifier(RelationModel):
         predictions = self.predict(Instance(text, entities[head], entities[tail]) for head, tail in pairs)
         return dict(zip(pairs, predictions, strict=True))
 
-    def _logits(self, sentences: Iterable[Sentence]) -> Iterator[torch.Tensor]:
+    def _parts(self, sentences: Iterable[Sentence]) -> Iterator[list[Instance]]:
         instances, style = as_instances(sentences), self.marking.style
         if style and style.typed:
             check_typed(instances, style.name)
         for start in range(0, len(instances), SENTENCES_AT_ONCE):
-            part = self.network.tokenize(instances[start : start + SENTENCES_AT_ONCE])
-            yield self.network.in_batches(self.network, part)
+            yield instances[start : start + SENTENCES_AT_ONCE]
+
+    def _logits(self, sentences: Iterable[Sentence]) -> Iterator[torch.Tensor]:
+        for part in self._parts(sentences):
+            yield self.network.in_batches(self.network, self.network.tokenize(part))
 
     def _encode(self, instances: Sequence[Instance], hide_names: bool) -> np.ndarray:
         if isinstance(self.network, EncoderNetwork):

@@ -8,7 +8,8 @@ import numpy as np
 from relspace.data.instance import Instance
 from relspace.data.labels import no_relation_label
 from relspace.errors import UserError
-from relspace.finetune.classifier import Classifier
+from relspace.finetune.classifier import Classifier, Prediction
+from relspace.finetune.rationale_triggers import trigger_match
 from relspace.finetune.splits import merge_repeats, split_off
 from relspace.model.metrics import Labels, Metric, MetricKind, check_comparable
 from relspace.model.score_report import Report, score_report
@@ -49,7 +50,13 @@ def evaluate(
             raise UserError("every row has an entity that was seen in training, so --filtered leaves none")
     renamed = {theirs: own} if theirs and own and own not in found else {}
     gold = [tuple(renamed.get(label, label) for label in each.labels) for each in rows]
-    predictions = classifier.predict(rows)
+    predictions: Sequence[Prediction]
+    if classifier.explains and any(each.trigger for each in rows):
+        predictions = explanations = classifier.explain(rows)
+        if explanations[0].trigger_source:
+            extra["triggers"] = trigger_match(rows, [each.trigger_pos for each in explanations])
+    else:
+        predictions = classifier.predict(rows)
     predicted = [each.relations for each in predictions]
     metric = Metric.for_labels([*gold, *((label,) for label in known)], no_relation, kind)
     right = np.array([each.relation in labels for each, labels in zip(predictions, gold, strict=True)])

@@ -1,5 +1,7 @@
 """Heads: which of the encoder's states a method reads, and how it scores the labels from them."""
 
+from typing import Any
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -25,6 +27,10 @@ class Head(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return features
+
+    def settings(self) -> dict[str, Any]:
+        """What the model folder must hold, besides the weights, to build this head again."""
+        return {}
 
 
 class LinearHead(Head):

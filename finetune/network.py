@@ -16,7 +16,7 @@ from relspace.model.devices import Precision, inference_dtype
 from relspace.model.encoder import Encoder, build_encoder
 from relspace.model.folder import StoredModel
 from relspace.model.inference import BATCH_TOKENS, length_sorted_batches
-from relspace.model.marking import Marking, mark
+from relspace.model.marking import Marked, Marking, mark
 from relspace.model.packing import PackedBatch
 from relspace.model.tokenizing import SentenceTokenizer, Tokenized
 from relspace.model.word_table import with_word_table, word_table_name
@@ -44,15 +44,17 @@ class Network(nn.Module, ABC):
     def forward(self, sentences: Tokenized, blanks: np.ndarray | None = None) -> Tensor:
         return self.head(self.features(sentences, blanks))
 
+    def batches(self, sentences: Tokenized) -> list[np.ndarray]:
+        """Row numbers, in batches of like length and of a size that suits the device."""
+        lengths = np.minimum(sentences.lengths + 6, self.marking.max_length)
+        return list(length_sorted_batches(lengths, BATCH_TOKENS.get(self.device.type, BATCH_TOKENS["cuda"])))
+
     @torch.no_grad()
     def in_batches(
         self, compute: Callable[..., Tensor], sentences: Tokenized, hide_names: bool = False
     ) -> Tensor:
         """The network, or its `features`, over any number of sentences. The result is on the CPU."""
-        lengths = np.minimum(sentences.lengths + 6, self.marking.max_length)
-        batches = list(
-            length_sorted_batches(lengths, BATCH_TOKENS.get(self.device.type, BATCH_TOKENS["cuda"]))
-        )
+        batches = self.batches(sentences)
         parts = [compute(sentences[rows], np.full((len(rows), 2), hide_names)) for rows in batches]
         return torch.cat(parts).cpu()[np.argsort(np.concatenate(batches))]
 
@@ -76,10 +78,13 @@ class EncoderNetwork(Network):
     def states(self, batch: PackedBatch) -> Tensor:
         return self.encoder(batch)
 
-    def features(self, sentences: Tokenized, blanks: np.ndarray | None = None) -> Tensor:
+    def read(self, sentences: Tokenized, blanks: np.ndarray | None = None) -> tuple[Tensor, Marked]:
+        """The states that the head asks for, in fp32, and the input that they come from."""
         marked = mark(sentences, self.marking, blanks)
-        states = self.states(PackedBatch(marked.ids, marked.bounds, self.head.rows(marked)))
-        return self.head.pool(states.float(), marked)
+        return self.states(PackedBatch(marked.ids, marked.bounds, self.head.rows(marked))).float(), marked
+
+    def features(self, sentences: Tokenized, blanks: np.ndarray | None = None) -> Tensor:
+        return self.head.pool(*self.read(sentences, blanks))
 
 
 class TrainableEncoder(EncoderNetwork):

@@ -8,16 +8,20 @@ from typing import Literal, Self
 from relspace.errors import UserError, flag
 from relspace.model.forms import FORMS, FormName
 
-HeadName = Literal["class-means", "linear", "mlp", "rbert", "rbert-no-ent", "pooler"]
+HeadName = Literal["class-means", "linear", "mlp", "rbert", "rbert-no-ent", "pooler", "rationale"]
 LossName = Literal["cross-entropy", "confidence", "multi-label"]
 OptimizerName = Literal["adamw", "adamw-uncorrected", "sgd"]
 RecipeName = Literal[
     "default", "prototypes", "peng", "peng-original", "cnn",
-    "rbert", "rbert-no-sep", "rbert-no-ent", "rbert-no-sep-no-ent", "zhou", "zhou-confidence",
+    "rbert", "rbert-no-sep", "rbert-no-ent", "rbert-no-sep-no-ent", "zhou", "zhou-confidence", "rationale",
 ]  # fmt: skip
 
 BASE_WIDTH, LONGEST_INPUT = 768, 65_536
 WANTED_STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 200, 5, 25
+GRAPH_OPTIONS = (
+    "omit_type_branch", "omit_trigger_branch", "omit_rgcn", "omit_entity_states",
+    "derive_triggers", "max_triggers",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,12 @@ class Recipe:
     none_share: float = 0.3
     word_vectors: Path | None = None
     filter_widths: tuple[int, ...] = (3,)
+    omit_type_branch: bool = False
+    omit_trigger_branch: bool = False
+    omit_rgcn: bool = False
+    omit_entity_states: bool = False
+    derive_triggers: bool = False
+    max_triggers: int = 1000
 
     def sized(self, rows: int, width: int) -> Self:
         """With the settings that follow from the data's size and the encoder's width filled in."""
@@ -90,6 +100,7 @@ RECIPES: dict[RecipeName, Recipe] = {
     "rbert-no-sep-no-ent": replace(_RBERT, marking="unmarked", head="rbert-no-ent"),
     "zhou": _ZHOU,
     "zhou-confidence": replace(_ZHOU, loss="confidence"),
+    "rationale": replace(_ZHOU, marking="C+M", head="rationale", epochs=None, batch_size=None),
 }
 
 
@@ -131,13 +142,25 @@ class MethodOptions:
     """Leave out [SEP], as R-BERT's paper seems to."""
     omit_word_spaces: bool = False
     """Tokenise each word without its space, as the code of Zhou and Chen does."""
+    omit_type_branch: bool = False
+    """For the rationale graph: leave out the type pairs."""
+    omit_trigger_branch: bool = False
+    """For the rationale graph: leave out the triggers."""
+    omit_rgcn: bool = False
+    """For the rationale graph: read the relations' vectors as they are, with no update or propagation."""
+    omit_entity_states: bool = False
+    """For the rationale graph: read [CLS] alone, as its paper does, and not the entities' markers too."""
+    derive_triggers: bool = False
+    """For the rationale graph: derive triggers from word counts even if the data annotates some."""
+    max_triggers: int | None = None
+    """For the rationale graph: how many of the commonest triggers get a node (1000)."""
 
     def resolve(self) -> Recipe:
         given = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
         chosen = {name: value for name, value in given.items() if value is not None}
         recipe = replace(RECIPES[self.recipe], name=self.recipe, **chosen)
         check_positive(**{name: given[name] for name in ("batch_size", "lr", "max_length", "fraction")})
-        check_positive(filter_widths=min(recipe.filter_widths, default=0))
+        check_positive(filter_widths=min(recipe.filter_widths, default=0), max_triggers=self.max_triggers)
         if recipe.max_length > LONGEST_INPUT or max(self.filter_widths or [0]) > recipe.max_length:
             raise UserError(f"--max-length can be {LONGEST_INPUT:,} at most, and no filter can be wider")
         for name in ("epochs", "warmup", "weight_decay", "none_share"):
@@ -148,6 +171,14 @@ class MethodOptions:
         for name, owner in (("none_share", "prototypes"), ("word_vectors", "cnn"), ("filter_widths", "cnn")):
             if name in chosen and self.recipe != owner:
                 raise UserError(f"{flag(name)} needs --recipe {owner}")
+        for name in GRAPH_OPTIONS:
+            if given[name] and recipe.head != "rationale":
+                raise UserError(f"{flag(name)} needs --recipe rationale, with its own head")
+        if recipe.head == "rationale" and FORMS[recipe.marking].typed:
+            raise UserError(
+                f"the rationale graph predicts the types, so it takes no --marking {recipe.marking}, "
+                "which shows them"
+            )
         if self.recipe == "prototypes" and (self.head or self.loss or self.epochs or self.lr):
             raise UserError(
                 "--recipe prototypes trains nothing, so it takes no --head, --loss, --epochs or --lr"

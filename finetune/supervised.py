@@ -1,8 +1,9 @@
 """Fits a classifier to labelled sentences."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from relspace.finetune.loop import Log, Task, shuffled_batches, train
 from relspace.finetune.losses import LOSSES
 from relspace.finetune.network import Network, TrainableEncoder
 from relspace.finetune.prototypes import fit_prototypes, start_at_class_means
+from relspace.finetune.rationale_training import RationaleTraining
 from relspace.finetune.recipes import LossName, Recipe
 from relspace.finetune.seen import Seen
 from relspace.finetune.splits import fold_numbers, merge_repeats, per_label_subset, split_off
@@ -26,11 +28,16 @@ from relspace.model.folder import StoredModel
 from relspace.model.forms import FORMS, FormName
 from relspace.model.metrics import Metric, MetricKind, check_comparable
 from relspace.model.styling import check_typed, restyle
+from relspace.model.tokenizing import Tokenized
 
 HELD_OUT_ONE_IN = 10
 ROWS_FOR_A_MEAN = 128
 # The threshold with the best F1 is half of that F1, so it lies well below one half.
 UNTUNED_THRESHOLD = 0.3
+SIDE_LOSS_WEIGHT = 0.1
+
+Forward = Callable[[Tokenized, np.ndarray], tuple[torch.Tensor, dict[str, torch.Tensor]]]
+"""From the training sentences and a batch's row numbers to its logits, and any losses of the head's own."""
 
 
 @dataclass(frozen=True)
@@ -103,9 +110,16 @@ def fit(
                 start, [*rows, *dev, *job.descriptions.values()], device, job.precision
             )
         recipe = replace(recipe.sized(len(rows), network.width), loss=decision.loss)
-        _add_head(network, recipe, decision, rows, job.descriptions, seed)
+        forward: Forward = partial(_plain_forward, network)
+        if recipe.head == "rationale":
+            assert isinstance(network, TrainableEncoder)
+            rationale = RationaleTraining(network, start, recipe, decision, rows)
+            network.head, forward, facts = rationale.head, rationale.forward, facts | rationale.facts
+        else:
+            network.head = HEADS[recipe.head](network.width, len(decision.outputs)).to(device)
+        _start_head(network, decision, rows, job.descriptions, seed)
         metric = Metric.for_labels([each.labels for each in (*rows, *dev)], decision.no_relation, job.metric)
-        decision, outcome = _learn(network, recipe, decision, metric, rows, dev, seed, log, title)
+        decision, outcome = _learn(network, forward, recipe, decision, metric, rows, dev, seed, log, title)
         model, head, facts = network.export(), network.head, facts | outcome
     model = replace(model, history=[*model.history, facts | {"recipe": recipe.facts()}])
     earlier = Seen.among(job.model.head_weights) if job.model else None
@@ -143,15 +157,20 @@ def _marked_model(job: Job, rows: Sequence[Instance]) -> StoredModel:
     return restyle(model, recipe.marking, rows, markers=job.model is not None, **switches)
 
 
-def _add_head(
+def _plain_forward(
+    network: Network, sentences: Tokenized, batch: np.ndarray
+) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+    return network(sentences[batch]), {}
+
+
+def _start_head(
     network: Network,
-    recipe: Recipe,
     decision: Decision,
     rows: Sequence[Instance],
     descriptions: dict[str, Instance],
     seed: int,
 ) -> None:
-    network.head = head = HEADS[recipe.head](network.width, len(decision.outputs)).to(network.device)
+    head = network.head
     network.eval()
     if isinstance(head, ClassMeansHead):
         start_at_class_means(
@@ -164,6 +183,7 @@ def _add_head(
 
 def _learn(
     network: Network,
+    forward: Forward,
     recipe: Recipe,
     decision: Decision,
     metric: Metric,
@@ -180,7 +200,11 @@ def _learn(
 
     def losses(batch: np.ndarray) -> dict[str, torch.Tensor]:
         wanted = torch.from_numpy(targets[batch]).float().to(network.device, non_blocking=True)
-        return {"loss": LOSSES[decision.loss](network(sentences[batch]), wanted)}
+        logits, others = forward(sentences, batch)
+        loss = LOSSES[decision.loss](logits, wanted)
+        if not others:
+            return {"loss": loss}
+        return {"loss": loss + SIDE_LOSS_WEIGHT * sum(others.values()), "relation_loss": loss, **others}
 
     def validate() -> float:
         logits = network.in_batches(network, dev_sentences)

@@ -23,13 +23,15 @@ model.encode(["<e1>Bill Gates</e1> founded <e2>Microsoft</e2>."])
 
 The licences of the base encoder and of the data below apply to these weights.
 """
+# A rationale graph's nodes run to thousands of lines; the run's own entry sums them up.
+UNLISTED = ("stage", "nodes")
 
 
 def render_card(history: list[dict[str, Any]], head: dict[str, Any] | None = None) -> str:
     sections = [OPENING]
     classifier = [{"stage": "the head, which `model.predict` uses", **head}] if head else []
     for entry in history + classifier:
-        facts = {name: value for name, value in entry.items() if name != "stage"}
+        facts = {name: value for name, value in entry.items() if name not in UNLISTED}
         # Indented JSON is a code block that no file or label name can break out of.
         lines = json.dumps(facts, indent=2, ensure_ascii=False).split("\n")
         sections.append(f"## {entry['stage'].capitalize()}\n\n" + "".join(f"    {line}\n" for line in lines))

@@ -2,6 +2,7 @@
 
 import random
 import string
+from dataclasses import replace
 
 from relspace.data.instance import Entity, Instance
 
@@ -23,3 +24,8 @@ def cued(count, seed=0, cues=CUES, types=("PER", "ORG")):
 
     chosen = [labels[row % len(labels)] for row in range(count)]
     return [sentence(name(), cues[label], name(), [label], types) for label in chosen]
+
+
+def annotated(row):
+    """With the words between the mentions as its trigger, unless it has no relation."""
+    return row if row.labels == ("NA",) else replace(row, trigger=(row.head.end + 1, row.tail.start - 1))

@@ -61,6 +61,11 @@ def run(arguments: Arguments) -> None:
     if arguments.filtered:
         print(f"filtered from {report['filtered_from']:,} rows")
     print(f"calibration error: {report['calibration_error']:.1f} points")
+    if match := report.get("triggers"):
+        print(
+            f"triggers: {match['exact']:.1f}% exact and {match['overlapping']:.1f}% overlapping, "
+            f"on the {match['annotated']:,} rows that have one"
+        )
     if unknown := report["unknown_labels"]:
         print(f"absent from training, so scored as missed: {printable(', '.join(unknown))}")
     for name, count in (report["overlap"] or {}).items():

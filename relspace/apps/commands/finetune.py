@@ -35,6 +35,11 @@ def run(arguments: Arguments) -> None:
     if arguments.json:
         print(json.dumps(report))
         return
+    if (graph := report["training"].get("graph")) and graph["trigger_source"]:
+        print(
+            f"triggers: {graph['triggers']:,}, from {graph['rows_with_a_trigger']:,} rows, "
+            f"{graph['trigger_source']}"
+        )
     for part in ("dev", "test"):
         if part in report:
             print(part, headline(report[part]))
