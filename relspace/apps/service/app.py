@@ -145,9 +145,8 @@ def create_app(engine: Engine, token: str | None = None) -> FastAPI:
     @app.post("/classify", response_model=schemas.ClassifyAnswer)
     async def classify(request: schemas.ClassifyRequest) -> Response:
         """Each sentence's relation and its probability, if the index's model has a head."""
-        return reply(
-            {"predictions": await batcher.submit(engine.classify, parse_sentences(request.sentences))}
-        )
+        work = engine.explain if request.explain else engine.classify
+        return reply({"predictions": await batcher.submit(work, parse_sentences(request.sentences))})
 
     @app.get("/info")
     async def info() -> dict[str, Any]:

@@ -62,7 +62,8 @@ class Engine:
             classifier = previous.classifier
         else:
             classifier = Classifier.load(index.model_folder, self._device) if index.has_head else None
-        info = {**index.summary(), "classifies": index.has_head, **suggestions(index.sample(SAMPLED_ROWS))}
+        abilities = {"classifies": index.has_head, "explains": bool(classifier and classifier.explains)}
+        info = {**index.summary(), **abilities, **suggestions(index.sample(SAMPLED_ROWS))}
         return Version(index, classifier, {"name": index.folder.resolve().name, **info})
 
     def search(self, wanted: list[tuple[Query, bool]]) -> list[Record]:
@@ -83,6 +84,12 @@ class Engine:
         return list(self.version.opened.model.encode(instances, hide_names=True))
 
     def classify(self, instances: list[Instance]) -> list[Any]:
+        return self._classifier().predict(instances)
+
+    def explain(self, instances: list[Instance]) -> list[Any]:
+        return self._classifier().explain(instances)
+
+    def _classifier(self) -> Classifier:
         if not (classifier := self.version.classifier):
             raise UserError("this index's model has no head; index with a model from `relspace finetune`")
-        return classifier.predict(instances)
+        return classifier

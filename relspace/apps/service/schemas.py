@@ -1,6 +1,6 @@
 """The requests and answers of the API, and its limits."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -55,6 +55,7 @@ class EncodeRequest(Request):
 
 class ClassifyRequest(Request):
     sentences: Sentences
+    explain: bool = Field(False, description="Add the reason. The model needs a rationale graph.")
 
 
 class Mention(BaseModel):
@@ -99,5 +100,15 @@ class Prediction(BaseModel):
     relations: list[str]
 
 
+class Explanation(Prediction):
+    types: tuple[str, str] | None = Field(description="The head's and the tail's type, as predicted.")
+    types_weight: float | None = Field(description="The edge from that pair to `relation`.")
+    trigger: str | None = Field(description="The words that signal the relation.")
+    trigger_pos: tuple[int, int] | None = Field(description="In code points of the text, without its tags.")
+    trigger_node: str | None = Field(description="The nearest training trigger.")
+    trigger_weight: float | None = Field(description="The edge from that node, or from none, to `relation`.")
+    trigger_source: Literal["annotated", "derived"] | None = Field(description="Of the training triggers.")
+
+
 class ClassifyAnswer(BaseModel):
-    predictions: list[Prediction]
+    predictions: list[Explanation | Prediction]

@@ -13,6 +13,10 @@ from relspace.apps.service.app import create_app
 from relspace.apps.service.engine import Engine
 from relspace.data.marked_text import parse_marked
 from relspace.data.reading import read_instances
+from relspace.finetune.recipes import MethodOptions
+from relspace.finetune.supervised import Job, fit
+from relspace.model.folder import load_model, save_model
+from tests.finetune.sentences import cued
 from tests.searching import EXAMPLES, build, train_classifier
 
 
@@ -27,6 +31,20 @@ def sample_index(tiny_bert, tmp_path_factory):
     rows = [*read_instances(EXAMPLES / "train.jsonl"), markup, wide]
     build(folder / "index", train_classifier(tiny_bert, folder), rows)
     return folder / "index"
+
+
+@pytest.fixture(scope="session")
+def explaining_service(tiny_bert, tmp_path_factory):
+    folder, rows = tmp_path_factory.mktemp("explaining"), list(read_instances(EXAMPLES / "dev.jsonl"))
+    for row in (taught := cued(48, types=("<i>PER</i>", "ORG"))):
+        row.text = "😀<u>" + row.text
+        for entity in (row.head, row.tail):
+            entity.start, entity.end = entity.start + 4, entity.end + 4
+    recipe = MethodOptions(recipe="rationale", epochs=20, lr=5e-3).resolve()
+    save_model(fit(Job(load_model(tiny_bert), recipe), taught, 0), folder / "model")
+    build(folder / "index", folder / "model", rows)
+    with ExitStack() as stack:
+        yield Service(folder / "index", None, stack)
 
 
 class Service:

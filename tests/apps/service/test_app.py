@@ -59,6 +59,21 @@ def test_encode_and_classify_give_what_python_does(service):
         assert list(service.call(path, {key: []})[1].values()) == [[]]
 
 
+def test_classify_explains_if_the_model_can(service, explaining_service):
+    body = {"sentences": ["😀<u><e1>ab</e1> married <e2>cd</e2> ."], "explain": True}
+    (answer,) = explaining_service.call("/classify", body)[1]["predictions"]
+    assert set(answer) == set(schemas.Explanation.model_fields)
+    assert (answer["relation"], answer["types"]) == ("married", ["<i>PER</i>", "ORG"])
+    assert (answer["trigger"], answer["trigger_pos"], answer["trigger_source"]) == (
+        "married",
+        [7, 14],
+        "derived",
+    )
+    assert [each.call("/info")[1]["explains"] for each in (service, explaining_service)] == [False, True]
+    status, answer = service.call("/classify", body)
+    assert status == 422 and "--recipe rationale" in answer["detail"]
+
+
 @pytest.mark.parametrize("options", [{"k": 1}, {"k": 2}, {"k": 30}, {"label": "absent"}])
 def test_the_map_places_the_query_and_each_hit(service, options):
     _, answer = service.call("/search", {"query": QUERY, "map": True, **options})

@@ -80,6 +80,7 @@ def test_mouse_marks_follow_edits_and_show_votes_and_the_classifier(page, servic
     expect(page.locator("#votes b")).to_have_text([str(vote["votes"]) for vote in votes[:7]])
     (prediction,) = service.engine.version.classifier.predict([query])
     expect(page.locator("#prediction b")).to_have_text(prediction.relation)
+    expect(page.locator("#reason")).to_be_hidden()
 
     press(page, "Home")
     page.keyboard.insert_text("A 🎉 ")
@@ -122,6 +123,23 @@ def test_indexed_markup_stays_text_and_wide_characters_keep_their_marks(page, se
     expect_hits(page, service, "<e1>Zoë</e1> wed <e2>😀 Bo</e2>!", entity="威廉")
     page.get_by_text("More like this").click()
     expect(page.locator("#backdrop mark")).to_have_text(["Ada", "威廉"])
+
+
+def test_the_reason_marks_the_trigger_and_stays_text(page, explaining_service):
+    page.goto(explaining_service.url)
+    page.fill("#text", "😀<u><e1>ab</e1> married <e2>cd</e2> .")
+    press(page, "Enter")
+    expect(page.locator("#explained")).to_have_text("😀<u>ab married cd .")
+    expect(page.locator("#explained mark.trigger")).to_have_text("married")
+    expect(page.locator("#grounds bdi")).to_have_text(["<i>PER</i> → ORG", "“married”"])
+    expect(page.locator("#grounds b")).to_have_text(["0.25", "1.00"])
+    expect(page.locator("#derived")).to_be_visible()
+    assert page.locator("main :is(i, u)").count() == 0
+
+    page.fill("#text", "😀<u><e1>ab</e1> of <e2>cd</e2> .")
+    press(page, "Enter")
+    expect(page.locator("#grounds .trigger bdi")).to_have_text("none")
+    expect(page.locator("#explained mark")).to_have_count(0)
 
 
 def test_the_page_asks_for_the_token(page, start_service):

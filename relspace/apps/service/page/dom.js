@@ -8,10 +8,10 @@ export function element(tag, properties = {}, ...children) {
   return node;
 }
 
-// A sentence's text as nodes, with its head and tail marked. Spans count code points, and may overlap.
-export function highlighted({ text, h, t }) {
+// A sentence's text as nodes, with its head, tail and trigger marked. Spans count code points, and may overlap.
+export function highlighted({ text, h, t }, trigger = null) {
   const points = [...text];
-  const roles = Object.entries({ head: h, tail: t }).filter(([, entity]) => entity);
+  const roles = Object.entries({ head: h, tail: t, trigger: trigger && { pos: trigger } }).filter(([, entity]) => entity);
   const cuts = [...new Set([0, points.length, ...roles.flatMap(([, { pos }]) => pos)])].sort((a, b) => a - b);
   return cuts.slice(1).map((end, i) => {
     const piece = points.slice(cuts[i], end).join("");

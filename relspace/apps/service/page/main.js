@@ -80,11 +80,11 @@ async function search() {
     const filters = Object.fromEntries(FILTERS.map((name) => [name, settings[name] || null]));
     const [answer, classified] = await Promise.all([
       call("search", { query, ...filters, k: Number(settings.k), hide_names: settings.hide_names, map: true }),
-      isMarked && info.classifies ? call("classify", { sentences: [sentence] }).catch(() => null) : null,
+      isMarked && info.classifies ? call("classify", { sentences: [sentence], explain: info.explains }).catch(() => null) : null,
     ]);
     if (turn !== newest) return;
     showAnswer(answer, actions);
-    showPrediction(classified?.predictions[0]);
+    showPrediction(classified?.predictions[0], sentence);
     const kind = query.length > 1 ? `the mean of ${query.length} examples` : isMarked ? "the sentence" : "these words";
     say(answer.hits.length ? `The ${answer.hits.length} nearest to ${kind}` : "No sentence passes these filters.");
     byId("results").hidden = !answer.hits.length;

@@ -67,9 +67,31 @@ export function showAnswer({ hits, votes, map }, actions) {
   drawMap(map, hits, rows, colourOf);
 }
 
-export function showPrediction(prediction) {
+function groundRow(kind, name, weight, relation) {
+  const bar = element("span", { className: "bar" });
+  bar.style.width = `${100 * weight}%`;
+  const title = `In training, this share of its labels were ${relation}`;
+  const text = element("span", {}, element("small", {}, kind), element("bdi", {}, name));
+  return element("li", { className: kind.toLowerCase(), title }, text, element("b", {}, weight.toFixed(2)), bar);
+}
+
+function showReason(reason, sentence) {
+  const { relation, types, trigger, trigger_node: node, trigger_source: source } = reason;
+  const rows = types ? [groundRow("Types", types.join(" → "), reason.types_weight, relation)] : [];
+  if (source) {
+    const name = !trigger ? "none" : `“${trigger}”` + (trigger.toLowerCase() === node ? "" : `, nearest to “${node}”`);
+    rows.push(groundRow("Trigger", name, reason.trigger_weight, relation));
+  }
+  byId("reason").hidden = !rows.length;
+  byId("explained").replaceChildren(...(trigger ? highlighted(sentence, reason.trigger_pos) : []));
+  byId("grounds").replaceChildren(...rows);
+  byId("derived").hidden = source !== "derived";
+}
+
+export function showPrediction(prediction, sentence) {
   byId("classified").hidden = !prediction;
   if (!prediction) return;
   const score = element("span", { title: "Probability" }, `${Math.round(100 * prediction.score)}%`);
   byId("prediction").replaceChildren(element("b", {}, prediction.relations.join(", ")), score);
+  showReason(prediction, sentence);
 }
