@@ -23,6 +23,7 @@ from relspace.errors import JobError, UserError
 from relspace.pretrain.align_batch import Sampling, align_batch, batches
 from relspace.pretrain.align_index import FactIndex
 from relspace.pretrain.align_repeats import SeenKeys
+from relspace.runtime.atomic import check_output_file
 from relspace.runtime.progress import Progress
 from relspace.runtime.ray_session import ray_session
 
@@ -182,8 +183,7 @@ def align(
 ) -> Report:
     """Write the instances to `out`, whole or not at all, and return the counts."""
     files = document_files(text)
-    if out.exists() and any(out.samefile(path) for path in [facts, names or facts, *(f.path for f in files)]):
-        raise UserError(f"{out} is one of the inputs; choose another --out")
+    check_output_file(out, [facts, names, *(file.path for file in files)], overwrite=True)
     documents = _count_documents(files, text_field)
     with Progress("reading facts", rate_unit="rows") as progress:
         index = FactIndex(read_knowledge_base(facts, names, progress.advance), ignore_case=ignore_case)

@@ -4,7 +4,7 @@ import glob
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,6 +21,20 @@ def check_output_folder(folder: Path, marker: str | None = None) -> None:
         raise UserError(f"{folder} is a file, and the output needs a folder; choose another --out")
     if any(folder.iterdir()) and not (marker and (folder / marker).is_file()):
         raise UserError(f"{folder} already holds other files; choose a new or empty --out")
+
+
+def check_output_file(out: Path, inputs: Iterable[Path | None], overwrite: bool) -> None:
+    """A file that exists is replaced only on request, and never if it is an input or in an input folder."""
+    if not out.exists():
+        return
+    if not out.is_file():
+        raise UserError(f"{out} is a folder or a device; --out takes the name of a file")
+    for path in filter(None, inputs):
+        files = path.rglob("*") if path.is_dir() else [path]
+        if any(file.exists() and out.samefile(file) for file in files):
+            raise UserError(f"{out} is an input; choose another --out")
+    if not overwrite:
+        raise UserError(f"{out} already exists; choose another --out, or add --overwrite")
 
 
 def sync(path: Path) -> None:

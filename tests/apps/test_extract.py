@@ -103,7 +103,7 @@ def test_the_command_writes_the_same_triples_everywhere(model, inputs, tmp_path,
     assert list(map(json.loads, capsys.readouterr().out.splitlines())) == triples
     assert list(map(json.loads, gzip.decompress(out.read_bytes()).splitlines())) == triples
     assert "--overwrite" in refusal_of(capsys, *words, "--out", out)
-    assert "part of the input" in refusal_of(capsys, *words, "--out", documents / "b.txt", "--overwrite")
+    assert "is an input" in refusal_of(capsys, *words, "--out", documents / "b.txt", "--overwrite")
 
 
 def test_the_command_names_what_is_missing(model, tiny_bert, inputs, tmp_path, capsys):

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from relspace.errors import UserError
+from relspace.runtime.atomic import check_output_file
 
 RELATIONS_SHOWN = 30
 NOTES = {
@@ -54,11 +55,10 @@ def check(arguments: Arguments) -> None:
     for path in [*arguments.text, *tables]:
         if not path.exists():
             raise UserError(f"{path} does not exist")
-    for path in [*tables, arguments.out]:
-        if path.exists() and not path.is_file():
+    for path in tables:
+        if not path.is_file():
             raise UserError(f"{path} is not a regular file")
-    if arguments.out.exists() and not arguments.overwrite:
-        raise UserError(f"{arguments.out} exists; choose another --out, or add --overwrite")
+    check_output_file(arguments.out, [*arguments.text, *tables], arguments.overwrite)
 
 
 def show(report: dict[str, Any], out: Path) -> None:

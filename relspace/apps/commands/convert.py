@@ -11,6 +11,7 @@ from relspace.data.files import plain_suffix
 from relspace.data.instance import Instance
 from relspace.data.options import NAME_THE_LABEL, ReadOptions
 from relspace.errors import UserError
+from relspace.runtime.atomic import check_output_file
 
 
 @dataclass
@@ -28,27 +29,15 @@ class Arguments:
     read: ReadOptions = field(default_factory=ReadOptions)
 
 
-def _check_output(arguments: Arguments, inputs: list[Path]) -> None:
-    out = arguments.out
-    if plain_suffix(out) in (".csv", ".tsv", ".xlsx", ".parquet"):
-        raise UserError(f"convert writes JSON lines, so {out} would be misnamed; end --out in .jsonl")
-    if not out.exists():
-        return
-    if not out.is_file():
-        raise UserError(f"{out} is a folder or a device; --out takes the name of a file")
-    if any(path.exists() and out.samefile(path) for path in inputs):
-        raise UserError(f"{out} is an input; choose another --out")
-    if not arguments.overwrite:
-        raise UserError(f"{out} already exists; choose another --out, or add --overwrite")
-
-
 def run(arguments: Arguments) -> None:
     from relspace.data.json_lines import write_instances
     from relspace.data.reading import ReadReport, expand_paths, read_instances
 
     if not arguments.files:
         raise UserError("name at least one file to convert")
-    _check_output(arguments, [*expand_paths(arguments.files), *filter(None, [arguments.read.label_names])])
+    if plain_suffix(out := arguments.out) in (".csv", ".tsv", ".xlsx", ".parquet"):
+        raise UserError(f"convert writes JSON lines, so {out} would be misnamed; end --out in .jsonl")
+    check_output_file(out, [*expand_paths(arguments.files), arguments.read.label_names], arguments.overwrite)
     report, unlabelled = ReadReport(), 0
 
     def instances() -> Iterator[Instance]:

@@ -1,4 +1,3 @@
-import gzip
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,9 +8,10 @@ import orjson
 
 from relspace.apps.json_list import print_list
 from relspace.apps.text_options import TextOptions
+from relspace.data.files import create_bytes
 from relspace.errors import UserError
 from relspace.model.source import check_model
-from relspace.runtime.atomic import atomic_file
+from relspace.runtime.atomic import check_output_file
 
 FORCED_CHOICE = (
     "note: this model has no label for no relation, so it gives unrelated entities a relation too; "
@@ -46,11 +46,8 @@ def check(arguments: Arguments) -> None:
     arguments.entities.check(arguments.text)
     if not 0 <= (arguments.min_score or 0) <= 1:
         raise UserError(f"--min-score is a probability from 0 to 1, not {arguments.min_score}")
-    if (out := arguments.out) and out.exists() and not (arguments.overwrite and out.is_file()):
-        raise UserError(f"{out} exists; choose another --out" + ", or add --overwrite" * out.is_file())
-    inputs = [*arguments.text, *filter(None, [arguments.entities.names])]
-    if out and out.exists() and any(out.resolve().is_relative_to(path.resolve()) for path in inputs):
-        raise UserError(f"{out} is also a part of the input; choose another --out")
+    if arguments.out:
+        check_output_file(arguments.out, [*arguments.text, arguments.entities.names], arguments.overwrite)
     check_model(arguments.model)
 
 
@@ -70,7 +67,7 @@ def run(arguments: Arguments) -> None:
     candidates = Candidates(arguments.text, arguments.entities, arguments.device)
     triples = extract(model, candidates, arguments.min_score)
     if out := arguments.out:
-        with atomic_file(out) as partial, (gzip.open if out.suffix == ".gz" else open)(partial, "wb") as file:
+        with create_bytes(out) as file:
             count = write(triples, file)
         if arguments.json:
             print(orjson.dumps({"triples": count, **candidates.counts}).decode())
