@@ -64,6 +64,7 @@ def tallies_on_ray(
     context = ray.data.DataContext.get_current().copy()
     context.target_max_block_size = BLOCK_BYTES
     context.enable_progress_bars = context.print_on_execution_start = False
+    context.raise_original_map_exception = True
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     with ray.data.DataContext.current(context):
         # The reader asks for no CPU, or it would keep one from counting while it waits.
@@ -78,7 +79,7 @@ def tallies_on_ray(
                     yield Tally.from_json(orjson.loads(row["tally"]))
         except ray.exceptions.RayError as error:
             cause: BaseException = getattr(error, "cause", error)
-            if isinstance(cause := cause.__cause__ or cause, UserError):
+            if isinstance(cause, UserError):
                 raise UserError(str(cause)) from None
             raise JobError(f"a Ray task failed: {str(cause).strip().splitlines()[0]}") from None
 

@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from relspace.kernels.dropout import Dropout, dropout_twin
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -34,6 +36,21 @@ class Packed(NamedTuple):
         parts = states.split([count * length for count, length in self.blocks])
         return [part.view(*block, -1) for part, block in zip(parts, self.blocks, strict=True)]
 
+    def by_step(self, states: Tensor, backwards: bool) -> tuple[Tensor, Tensor]:
+        """All paths' first states, then their second and so on, and how many paths reach each step."""
+        counts, lengths = torch.tensor(self.blocks).T
+        lengths, steps = lengths.repeat_interleave(counts), torch.arange(self.blocks[0][1])[:, None]
+        ends, running = lengths.cumsum(0), steps < lengths
+        order = (ends - 1 - steps if backwards else ends - lengths + steps)[running]
+        return states.index_select(0, order.to(states.device)), running.sum(1)
+
+
+class QuickDropout(nn.Dropout):
+    """On a CPU, torch's own would take a third of a small encoder's step."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return dropout_twin(input, Dropout(self.p, torch.randint(2**62, ()))) if self.training else input
+
 
 class Layer(nn.Module):
     """Post-LayerNorm."""
@@ -44,13 +61,14 @@ class Layer(nn.Module):
         self.qkv, self.mix = nn.Linear(width, 3 * width), nn.Linear(width, width)
         self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
         self.attention_norm, self.output_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.dropout = nn.Dropout(shape.dropout)
+        self.dropout = QuickDropout(shape.dropout)
 
     def forward(self, states: Tensor, packed: Packed) -> Tensor:
         attended = []
         for block in packed.split(self.qkv(states)):
             query, key, value = block.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-            mixed = F.scaled_dot_product_attention(query, key, value)
+            # On so few tokens, plain products are quicker than fused attention.
+            mixed = (query @ key.mT * query.shape[-1] ** -0.5).softmax(-1) @ value
             attended.append(mixed.transpose(1, 2).reshape(-1, states.shape[1]))
         states = self.attention_norm(states + self.dropout(self.mix(torch.cat(attended))))
         return self.output_norm(states + self.dropout(self.down(self.up(states).relu_())))
@@ -67,10 +85,13 @@ class Transformer(nn.Module):
         states = states + self.positions(packed.positions)
         for layer in self.layers:
             states = layer(states, packed)
-        # The same as flattening a path that is padded with zeros.
-        weight, bias = self.projection.weight, self.projection.bias
-        flat = [block.flatten(1) for block in packed.split(states)]
-        return torch.cat([F.linear(block, weight[:, : block.shape[1]], bias) for block in flat])
+        # The same as projecting the flattened path, padded with zeros.
+        steps, counts = packed.by_step(states, backwards=False)
+        weights = self.projection.weight.split(states.shape[1], dim=1)
+        total = states.new_zeros(0, self.projection.out_features)
+        for step, weight in reversed(list(zip(steps.split(counts.tolist()), weights, strict=False))):
+            total = F.pad(total, (0, 0, 0, len(step) - len(total))) + F.linear(step, weight)
+        return total + self.projection.bias
 
 
 class Gru(nn.Module):
@@ -83,12 +104,7 @@ class Gru(nn.Module):
         self.projection = nn.Linear(shape.width, shape.dimension)
 
     def forward(self, states: Tensor, packed: Packed) -> Tensor:
-        counts, lengths = torch.tensor(packed.blocks).T
-        lengths = lengths.repeat_interleave(counts)
-        steps = torch.arange(packed.blocks[0][1])[:, None]
-        running = steps < lengths
-        order = (lengths.cumsum(0) - 1 - steps)[running].to(states.device)
-        _, last = self.gru(PackedSequence(states.index_select(0, order), running.sum(1)))
+        _, last = self.gru(PackedSequence(*packed.by_step(states, backwards=True)))
         return self.projection(last[-1])
 
 
@@ -97,7 +113,7 @@ class PathNetwork(nn.Module):
         super().__init__()
         self.tokens = nn.Embedding(tokens, shape.width)
         nn.init.uniform_(self.tokens.weight, -math.sqrt(3), math.sqrt(3))
-        self.dropout = nn.Dropout(shape.dropout)
+        self.dropout = QuickDropout(shape.dropout)
         self.reader = {"transformer": Transformer, "gru": Gru}[shape.architecture](shape)
         self.classifier = nn.Linear(shape.dimension, relations)
 

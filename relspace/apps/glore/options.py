@@ -74,7 +74,7 @@ class PathSettings:
     """The share of paths that choose the epoch. A graph of under 200 paths holds none out."""
     batch_size: int = 512
     lr: float | None = None
-    """By default 1e-4 at width 300, and higher in proportion for a narrower encoder."""
+    """By default 1e-4 from width 300 up, and as much as 3e-3 for a narrower encoder."""
     seed: int = 42
 
     def __post_init__(self) -> None:

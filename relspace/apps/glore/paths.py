@@ -15,7 +15,7 @@ from relspace.errors import UserError
 
 SEPARATOR = "##"
 _EDGE = r"<[^<>]+>"
-_JOINT = re.compile(rf"##({_EDGE})(?:##|$)")
+_JOINT = re.compile(rf"##({_EDGE})(?:##(?=.)|$)")
 _COLON_JOINT = re.compile(rf":({_EDGE})(?::|$)")
 
 

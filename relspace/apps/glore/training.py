@@ -29,6 +29,7 @@ __all__ = ["PathSettings", "train_path_encoder"]
 PAPER_WIDTH, PAPER_HEADS, PAPER_LR = 300, 6, 1e-4
 PAPER_RECIPE = Recipe(warmup=0, decay=False, weight_decay=0, betas=(0.9, 0.98), clip=5)
 PAPER_SETTINGS = PathSettings()
+HIGHEST_LR = 3e-3
 FEWEST_PATHS_TO_HOLD_OUT = 200
 # A token seen once is hidden this often. Otherwise the unknown token would never be trained.
 HIDDEN_SHARE = 0.5
@@ -150,7 +151,7 @@ def train_path_encoder(
             patience=settings.patience,
             unit="paths",
         )
-        lr = settings.lr or PAPER_LR * PAPER_WIDTH / encoder.shape.width
+        lr = settings.lr or min(PAPER_LR * max(1, PAPER_WIDTH / encoder.shape.width) ** 2, HIGHEST_LR)
         best_step = train(task, replace(PAPER_RECIPE, lr=lr), log, "train")
     report: dict[str, Any] = {
         "paths": len(training.rows),

@@ -104,6 +104,8 @@ class Tree:
             folded += [part for first in folded for part in self._with_label(first, "fixed", "mwe")]
             if label != "nmod":  # spaCy calls the infinitive's "to" an auxiliary
                 folded += [aux for aux in self._with_label(word, "aux") if self.forms[aux].lower() == "to"]
+        if given == "nmod" and not folded and word < self.parents[word]:
+            return "compound"  # spaCy's name for some nouns before a noun
         words = "_".join(as_token(self.forms[part]) for part in sorted(folded))
         return f"{label}:{words}" if words else label
 
