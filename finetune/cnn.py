@@ -3,10 +3,10 @@
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -18,9 +18,10 @@ from relspace.data.instance import Instance
 from relspace.data.word_vectors import read_word_vectors
 from relspace.finetune.network import Network
 from relspace.finetune.recipes import Recipe
-from relspace.kernels.products import linear
+from relspace.kernels.products import linear, round_up
 from relspace.model.folder import StoredModel
 from relspace.model.marking import Marking, mark
+from relspace.model.packing import bounds_of
 from relspace.model.tokenizing import SentenceTokenizer, Tokenized
 from relspace.model.vocabulary import Vocabulary
 
@@ -110,26 +111,23 @@ class ConvolutionNetwork(Network):
         stacked = torch.from_numpy(np.stack([*columns, owners, pieces]))
         *columns, owner, piece = stacked.to(self.device, non_blocking=True)
         tables = [self.word_embeddings, *self.offsets, *self.tag_embeddings]
-        tokens = torch.cat([table(column) for table, column in zip(tables, columns, strict=True)], dim=1)
-        count = len(lengths) * self.pieces
-        pooled = [self._pool(tokens, owner, count, filters, piece) for filters in self.filters]  # type: ignore[arg-type]
+        count, filters = len(lengths) * self.pieces, cast(Iterable[nn.Conv1d], self.filters)
+        if owner.is_cpu and not torch.is_grad_enabled():
+            vectors = [table.get_parameter("weight") for table in tables]
+            pooled = [_maxima(_looked_up(vectors, columns, owner, each), piece, count) for each in filters]
+        else:
+            tokens = torch.cat([table(column) for table, column in zip(tables, columns, strict=True)], dim=1)
+            pooled = [self._pool(tokens, owner, count, each, piece) for each in filters]
         return F.dropout(torch.cat(pooled, dim=1).view(len(lengths), -1).relu(), DROPOUT, self.training)
 
     @staticmethod
     def _pool(
         tokens: Tensor, owner: Tensor, count: int, filters: nn.Conv1d, piece: Tensor | None = None
     ) -> Tensor:
-        """Convolves all sentences as one run, with zeros between them, and takes the maxima of `count` pieces.
-
-        By default a piece is a whole sentence."""
-        size, device = filters.kernel_size[0], tokens.device
-        places = torch.arange(len(tokens), device=device) + owner * size
-        spread = tokens.new_zeros(len(tokens) + (count + 1) * size, tokens.shape[1])
-        spread = spread.index_copy_(0, places + (size - 1) // 2, tokens)
-        places = F.pad(places, (0, -len(places) % ROWS_MULTIPLE))
-        windows = spread.index_select(0, (places[:, None] + torch.arange(size, device=device)).flatten())
+        """Convolves each sentence, and takes the maxima of `count` pieces: by default, of the sentences."""
+        windows = _windows(tokens, owner, filters.kernel_size[0], ROWS_MULTIPLE).flatten(1)
         weight, piece = filters.weight.transpose(1, 2).flatten(1), owner if piece is None else piece
-        return _LargestResponses.apply(windows.view(len(places), -1), weight, filters.bias, piece, count)
+        return _LargestResponses.apply(windows, weight, filters.bias, piece, count)
 
     def export(self) -> StoredModel:
         weights = {
@@ -138,13 +136,36 @@ class ConvolutionNetwork(Network):
         return replace(self._model, weights=weights)
 
 
+def _windows(tokens: Tensor, owner: Tensor, size: int, multiple: int = 1) -> Tensor:
+    """The `size` rows around each token, with zeros beyond its sentence. Padded to a `multiple` of tokens."""
+    count, device = len(tokens), tokens.device
+    places = torch.arange(count, device=device)[:, None] + torch.arange(size, device=device) - (size - 1) // 2
+    inside = F.pad(owner, ((size - 1) // 2, size // 2), value=-1).unfold(0, size, 1) == owner[:, None]
+    rows = F.pad((places + 1) * inside, (0, 0, 0, -count % multiple))
+    return F.pad(tokens, (0, 0, 1, 0)).index_select(0, rows.flatten()).view(len(rows), size, -1)
+
+
+def _looked_up(tables: list[Tensor], columns: list[Tensor], owner: Tensor, filters: nn.Conv1d) -> Tensor:
+    """The convolution as sums of rows, so that each distinct word and offset is multiplied only once."""
+    words, numbers = np.unique(columns[0].numpy(), return_inverse=True)
+    tables = [tables[0][np.resize(words, round_up(len(words), ROWS_MULTIPLE))], *tables[1:]]
+    weights = filters.weight.permute(2, 0, 1).flatten(0, 1).split([each.shape[1] for each in tables], dim=1)
+    parts = [linear(table, weight.contiguous()) for table, weight in zip(tables, weights, strict=True)]
+    size = filters.kernel_size[0]
+    parts[0].view(-1, size, FILTERS)[:, (size - 1) // 2] += filters.get_parameter("bias")
+    firsts = torch.from_numpy(1 + bounds_of(np.array([len(each) for each in tables]))[:-1])
+    rows = _windows(torch.stack([torch.from_numpy(numbers), *columns[1:]], 1) + firsts, owner, size)
+    products = torch.cat([torch.zeros_like(parts[0][:1]), *parts]).view(-1, FILTERS)
+    return F.embedding_bag((rows * size + torch.arange(size)[:, None]).flatten(1), products, mode="sum")
+
+
 def _maxima(values: Tensor, piece: Tensor, count: int) -> Tensor:
     index, empty = piece[:, None].expand_as(values), values.new_zeros(count, values.shape[1])
     return empty.scatter_reduce_(0, index, values, "amax", include_self=False)
 
 
 class _LargestResponses(torch.autograd.Function):
-    """Each piece's maxima of `windows @ weight.T + bias`; 0 for an empty piece. Rows past `piece` are padding.
+    """Each piece's maxima of `windows @ weight.T + bias`; 0 for an empty piece. Later rows are padding.
 
     Only one window of a piece matters to each filter, so both gradients are sparse products."""
 

@@ -1,0 +1,174 @@
+"""Made-up sentences with parses, in which the verb gives the relation."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from relspace.apps.cli import main
+from relspace.apps.glore.bag_data import Bags
+from relspace.apps.glore.bag_model import BagModel
+from relspace.apps.glore.encoder import PathEncoder
+from relspace.data.instance import Entity, Instance, Word
+from relspace.data.json_lines import write_instances
+from relspace.errors import UserError
+
+VERBS = {"founded": "founder", "married": "spouse", "wrote": "author", "was": "NA"}
+QUICK = "--train train.jsonl --epochs 12 --batch-size 16"
+
+
+def sentence(head, verb, tail, label):
+    text, after = f"{head} {verb} {tail}", len(head) + len(verb) + 2
+    spans = (0, len(head)), (len(head) + 1, after - 1), (after, len(text))
+    edges = (2, "nsubj"), (0, "root"), (2, "dobj")
+    words = tuple(Word(*span, None, None, *edge) for span, edge in zip(spans, edges, strict=True))
+    return Instance(text, Entity(*spans[0], head), Entity(*spans[2], tail), (label,), words=words)
+
+
+def pairs(name, count):
+    """Every other related pair also has a sentence that says nothing, and that comes first."""
+    for number in range(count):
+        verb, label = [*VERBS.items()][number % 4]
+        for said in ["was", verb] if number % 8 < 3 else [verb]:
+            yield sentence(f"{name}{number}", said, f"x{number}", label)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bags")
+    parts = {"train": pairs("a", 64), "dev": pairs("b", 16), "test": pairs("c", 16)}
+    parts = {name: list(rows) for name, rows in parts.items()}
+    parts["train"].append(sentence("x0", "leaked", "c0", "NA"))
+    parts["corpus"] = [sentence("c1", "spilled", "x1", "spouse"), sentence("d", "wed", "e", "spouse")]
+    parts["none"] = [sentence("f", "was", "g", "NA")]
+    for name, rows in parts.items():
+        write_instances(folder / f"{name}.jsonl", rows)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        flags = "--dev dev.jsonl --test test.jsonl --learn-paths --corpus corpus.jsonl --plot model/curve.svg"
+        assert main(f"glore bags {QUICK} {flags} --out model".split()) == 0
+    return folder
+
+
+@pytest.fixture
+def glore(folder, capsys, monkeypatch):
+    monkeypatch.chdir(folder)
+
+    def run(command, status=0):
+        capsys.readouterr()
+        assert main(["glore", *command.split()]) == status
+        printed = capsys.readouterr()
+        return printed.err if status else json.loads(printed.out) if "--json" in command else printed.out
+
+    return run
+
+
+def test_a_moved_model_ranks_the_true_facts_first_with_the_sentence_that_states_them(folder, glore, tmp_path):
+    shutil.copytree(folder / "model", tmp_path / "moved")
+    report = glore(f"rank --model {tmp_path / 'moved'} --data test.jsonl --top 12 --json")
+    assert (report["bags"], report["gold_facts"]) == (16, 12)
+    assert [each["max F1"] for each in report["systems"].values()] == [100, 100]
+    assert all(fact["gold"] == [fact["relation"]] for fact in report["facts"])
+    assert [VERBS[fact["text"].split()[1]] for fact in report["facts"]] == [
+        f["relation"] for f in report["facts"]
+    ]
+    assert sorted(fact["sentences"] for fact in report["facts"]) == [1] * 6 + [2] * 6
+    assert "attention + paths" in (folder / "model" / "curve.svg").read_text()
+
+
+def test_test_pairs_reach_neither_the_attention_nor_the_counts(folder):
+    known = PathEncoder.load(folder / "model" / "paths").ids
+    assert "wed" in known and "leaked" not in known and "spilled" not in known
+    assert BagModel.load(folder / "model").training["bags"] == 64
+
+
+def test_scores_depend_on_neither_labels_nor_repeats_nor_order_nor_batches(folder, monkeypatch):
+    model, rows = BagModel.load(folder / "model"), list(pairs("c", 8))
+
+    def scores(rows):
+        return {(f.sentence.head.id, f.relation): f.score for f in model.rank(rows, None)}
+
+    expected = scores(rows)
+    for each in rows:
+        each.labels = ()
+    assert len(expected) == 8 * 3
+    monkeypatch.setattr("relspace.apps.glore.bag_model.AT_ONCE", 3)
+    assert scores([*rows[::-1], *rows[:3]]) == pytest.approx(expected, abs=1e-5)
+
+
+def test_path_sums_equal_a_plain_sum_and_a_bag_without_a_path_stays(folder):
+    model, rows = BagModel.load(folder / "model"), list(pairs("c", 4))
+    rows[-1].tail = Entity(0, 1, "on the head's word")
+    bags, paths = Bags.of(rows, paths=True), model.paths
+    expected = np.zeros((4, 4))
+    for bag, path in zip(bags.owners[:-1], bags.paths, strict=False):
+        expected[bag] += paths.classifier(paths.embed([path]))[0].softmax(0).detach().numpy()
+    assert bags.paths[-1] is None
+    np.testing.assert_allclose(paths.sums(bags), expected, atol=1e-5)
+    assert len(model.rank(bags, None)) == 4 * 3
+    assert len(model.rank(rows[-1:], None)) == 3
+    with pytest.raises(UserError, match="paths=True"):
+        model.rank(Bags.of(rows))
+
+
+def test_an_encoder_learns_and_its_folder_gives_the_same_scores(glore, tiny_bert):
+    flags = f"--model {tiny_bert} --lr 1e-2 --paths model/paths --dev dev.jsonl --test test.jsonl"
+    trained = glore(f"bags {QUICK} {flags} --out bert --json")
+    assert trained["test"]["systems"]["attention"]["max F1"] > 90 and trained["left_out"] == 1
+    assert glore("rank --model bert --data test.jsonl --json")["systems"] == trained["test"]["systems"]
+
+
+def test_without_dev_a_tenth_is_held_out_and_a_seed_repeats_its_model(glore):
+    first, second = (glore(f"bags --train train.jsonl --epochs 2 --out {out} --json") for out in "pq")
+    assert first["dev"]["bags"] + first["training"]["bags"] == 65 and 6 <= first["dev"]["bags"] <= 7
+    assert [*first["dev"]["systems"]] == ["attention"]
+    assert len({glore(f"rank --model {out} --data test.jsonl") for out in "pq"}) == 1
+    assert first["training"] == second["training"]
+
+
+def test_unlabelled_rows_are_ranked_and_training_rows_are_pointed_out(folder, glore):
+    row = sentence("h\x1b[2J", "married", "i", "NA")
+    row.labels = ()
+    write_instances(folder / "new.jsonl", [row])
+    printed = glore("rank --model model --data new.jsonl --top 1")
+    assert "| spouse | i" in printed and "\x1b" not in printed and "AUC" not in printed
+    assert "no label" in glore("rank --model model --data new.jsonl --plot new.png", 2)
+    assert "an entity pair of the training data" in glore("rank --model model --data train.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (f"bags {QUICK} --out model", "already holds"),
+        (f"bags {QUICK} --out new --test train.jsonl", "nothing is left"),
+        (f"bags {QUICK} --out new --dev dev.jsonl --test none.jsonl", "no test pair has a relation"),
+        (f"bags {QUICK} --out new --paths model/paths", "needs --dev"),
+        (f"bags {QUICK} --out new --paths model --dev dev.jsonl", "not a relspace path encoder"),
+        (f"bags {QUICK} --out new --paths model/paths --learn-paths", "not both"),
+        (f"bags {QUICK} --out new --corpus corpus.jsonl", "needs --learn-paths"),
+        (f"bags {QUICK} --out new --bag-size 0", "--bag-size must be above 0"),
+        ("bags --train none.jsonl --out new", "10 different entity pairs"),
+        ("bags --train none.jsonl --dev dev.jsonl --out new", "two labels"),
+        ("rank --model model/paths --data test.jsonl", "not a relspace bag-level extractor"),
+        ("rank --model model --data test.jsonl --top 0", "--top must be above 0"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_writes_nothing(folder, glore, command, message):
+    assert message in glore(command, 2)
+    assert not (folder / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("bags.safetensors", "broken", "damaged"),
+        ("bags.json", '{"format_version": 1}', "damaged"),
+        ("bags.json", '{"format_version": 2}', "upgrade"),
+    ],
+)
+def test_a_damaged_or_newer_folder_is_refused(folder, tmp_path, name, content, message):
+    shutil.copytree(folder / "model", tmp_path / "model")
+    (tmp_path / "model" / name).write_text(content)
+    with pytest.raises(UserError, match=message):
+        BagModel.load(tmp_path / "model")
