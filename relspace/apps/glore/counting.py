@@ -11,6 +11,7 @@ from typing import Any
 
 import orjson
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from relspace.apps.glore.chunks import Chunk, read_chunks, tally_chunk
 from relspace.apps.glore.graph import NO_FILTERS, PathGraph
@@ -23,7 +24,7 @@ from relspace.runtime.progress import Progress
 from relspace.runtime.ray_session import check_cluster, ray_session
 
 # So little work is done before Ray would have paid for its start.
-SECONDS_WITHOUT_RAY = 12
+SECONDS_WITHOUT_RAY = 20
 BLOCK_BYTES = 2**18
 NOTES = ""
 """The file name of a last chunk, which holds the reader's notes."""
@@ -42,6 +43,7 @@ def _read_task(_: pa.Table, data: list[Path], options: ReadOptions) -> Iterator[
 def _shared(reference: Any) -> Counting:
     import ray
 
+    threadpool_limits(1)  # a worker has one core, and NumPy may have loaded before Ray said so
     return ray.get(reference)
 
 

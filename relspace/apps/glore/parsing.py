@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -81,8 +81,8 @@ def with_parses(instances: Iterable[Instance], pipeline: str = DEFAULT_PIPELINE)
     while batch := list(islice(remaining, INSTANCES_AT_ONCE)):
         parses = parser.parse(instance.text for instance in batch if not has_parse(instance))
         words = {
-            text: tuple(Word(start, end, None, None, *edge) for start, end, *edge in zip(*parse, strict=True))
-            for text, parse in parses.items()
+            text: tuple(map(Word, starts, ends, repeat(None), repeat(None), parents, labels))
+            for text, (starts, ends, parents, labels) in parses.items()
         }
         for instance in batch:
             keep = instance.text not in words or has_parse(instance)

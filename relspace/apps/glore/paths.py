@@ -4,11 +4,13 @@ Edges and inner words alternate. `<-label>` climbs to a governor and `<label>` d
 """
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from functools import lru_cache
+from typing import Any
 
-from relspace.apps.glore.trees import Tree, as_token, is_forest
+from relspace.apps.glore.trees import NotATree, Tree, as_token
 from relspace.data.files import quote
 from relspace.data.instance import Entity, Instance
 from relspace.errors import UserError
@@ -45,25 +47,30 @@ class Parse:
         text: str,
         starts: Sequence[int],
         ends: Sequence[int],
-        parents: Sequence[int | None],
-        labels: Sequence[str | None],
+        parents: Sequence[Any],
+        labels: Sequence[Any],
     ) -> None:
-        self._spans = list(zip(starts, ends, strict=True))
-        governors = [parent - 1 for parent in parents if type(parent) is int]
-        names = [label.lower() for label in labels if type(label) is str]
-        self._tree: Tree | NoPath = NoPath.broken
-        if all(parent is None for parent in parents):
-            self._tree = NoPath.unparsed
-        elif len(governors) == len(names) == len(starts) and is_forest(governors):
-            self._tree = Tree([text[start:end] for start, end in self._spans], governors, names)
+        self._starts, self._ends = list(starts), list(ends)
+        self._tree: Tree | NoPath = NoPath.unparsed
+        if parents.count(None) == len(parents):
+            return
+        try:
+            if len(starts) != len(parents) or self._starts != sorted(starts) or self._ends != sorted(ends):
+                raise NotATree
+            governors, names = [parent - 1 for parent in parents], list(map(str.lower, labels))
+            self._tree = Tree(lambda word: text[starts[word] : ends[word]], governors, names)
+        except (NotATree, TypeError):  # the latter if a parent is no whole number, or a label no text
+            self._tree = NoPath.broken
 
     def _ancestry(self, tree: Tree, span: Entity) -> list[int]:
         """Of the word that stands for a span: the highest that it touches, and of those the last."""
-        inside = {
-            word for word, (start, end) in enumerate(self._spans) if start < span.end and span.start < end
-        }
-        lines = [tree.ancestry(word) for word in inside if tree.parents[word] not in inside]
-        return min(lines, key=lambda line: (len(line), -line[0]), default=[])
+        inside = range(bisect_right(self._ends, span.start), bisect_left(self._starts, span.end))
+        highest: list[int] = []
+        for word in inside:
+            if tree.parents[word] not in inside:
+                line = tree.ancestry(word)
+                highest = highest if 0 < len(highest) < len(line) else line
+        return highest
 
     def path(self, head: Entity, tail: Entity) -> str | NoPath:
         tree = self._tree
@@ -76,11 +83,13 @@ class Parse:
             return NoPath.apart
         while up and down and up[-1] == down[-1]:
             top, _ = up.pop(), down.pop()
-        down.reverse()
-        edges = [f"<-{tree.label(word)}>" for word in up] + [f"<{tree.label(word)}>" for word in down]
-        inner = [*up, top, *down][1:-1]
-        steps = (f"{edge}##{as_token(tree.forms[word])}##" for edge, word in zip(edges, inner, strict=False))
-        return "".join(steps) + edges[-1]
+        steps = []
+        for word in up:
+            steps += as_token(tree.form(word)), f"<-{tree.label(word)}>"
+        steps.append(as_token(tree.form(top)))
+        for word in reversed(down):
+            steps += f"<{tree.label(word)}>", as_token(tree.form(word))
+        return SEPARATOR.join(steps[1:-1])
 
 
 _recent_parse = lru_cache(maxsize=1)(Parse)  # a sentence's pairs mostly follow each other

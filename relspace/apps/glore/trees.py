@@ -7,7 +7,8 @@ the labels alone, so each leaves the other schemes' trees as they are.
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import lru_cache
 
 ROOT = -1
 UNIVERSAL_LABELS = frozenset(
@@ -40,6 +41,9 @@ SYNONYMS = {
 }
 UNIVERSAL_NAME = {other: label for label, others in SYNONYMS.items() for other in others.split()}
 FORMS_OF_BE = frozenset(["am", "are", "be", "been", "being", "is", "was", "were", "'m", "'re", "'s"])
+OBJECT_LABELS = frozenset(["pobj", "pcomp"])
+PREDICATE_LABELS = frozenset(["attr", "acomp", "prep"])
+CONVERTED_LABELS = OBJECT_LABELS | PREDICATE_LABELS | {"conj"}
 FOLDED_WORD = {"nmod": "case", "acl": "mark", "advcl": "mark"}
 NOT_IN_A_TOKEN = re.compile(r"[\s#<>\x00-\x1f\x7f-\x9f]")
 
@@ -51,37 +55,45 @@ def as_token(word: str) -> str:
     return NOT_IN_A_TOKEN.sub("_", unicodedata.normalize("NFC", word).lower()) or "_"
 
 
-def is_forest(parents: Sequence[int]) -> bool:
-    """Whether every word leads to a root."""
-    if not all(ROOT <= parent < len(parents) for parent in parents):
-        return False
-    reached_from = [ROOT] * len(parents)
-    for first in range(len(parents)):
-        word = first
-        while word != ROOT and reached_from[word] == ROOT:
-            reached_from[word] = first
-            word = parents[word]
-        if word != ROOT and reached_from[word] == first:
-            return False
-    return True
+@lru_cache(maxsize=4096)
+def _universal(label: str) -> str:
+    base = label.partition(":")[0]
+    return UNIVERSAL_NAME.get(label) or UNIVERSAL_NAME.get(base) or as_token(base)
+
+
+class NotATree(ValueError):
+    pass
 
 
 class Tree:
-    """`parents` must be a forest, and count words from 0. The lists are changed in place."""
+    """`parents` count words from 0, and there may be several roots. The lists are changed in place."""
 
-    def __init__(self, forms: Sequence[str], parents: list[int], labels: list[str]) -> None:
-        self.forms, self.parents, self._labels = forms, parents, labels
+    def __init__(self, form: Callable[[int], str], parents: list[int], labels: list[str]) -> None:
+        self.form, self.parents, self._labels = form, parents, labels
+        if len(labels) != len(parents) or min(parents) < ROOT or max(parents) >= len(parents):
+            raise NotATree
         # The extra list, which ROOT indexes, holds the roots.
-        self._children: list[list[int]] = [[] for _ in range(len(parents) + 1)]
+        children: list[list[int]] = [[] for _ in range(len(parents) + 1)]
+        self._children = children
         for word, parent in enumerate(parents):
-            self._children[parent].append(word)
-        for word in [word for word, label in enumerate(labels) if label in ("pobj", "pcomp")]:
-            self._lift_object(word)
-        for word, form in enumerate(forms):
-            if self._children[word] and form.lower() in FORMS_OF_BE:
-                self._lift_predicate(word)
-        for word, label in enumerate(labels):
-            while label == "conj" and parents[word] != ROOT and labels[parents[word]] == "conj":
+            children[parent].append(word)
+        reached = children[ROOT].copy()
+        for word in reached:
+            reached += children[word]
+        if len(reached) < len(parents):  # the others lie on a cycle, or under one
+            raise NotATree
+        self._convert([word for word, label in enumerate(labels) if label in CONVERTED_LABELS])
+
+    def _convert(self, words: list[int]) -> None:
+        labels, parents = self._labels, self.parents
+        for word in words:
+            if labels[word] in OBJECT_LABELS and parents[word] != ROOT:
+                self._lift_object(word)
+        for verb in sorted({parents[word] for word in words if labels[word] in PREDICATE_LABELS} - {ROOT}):
+            if self.form(verb).lower() in FORMS_OF_BE:
+                self._lift_predicate(verb)
+        for word in words:
+            while labels[word] == "conj" and parents[word] != ROOT and labels[parents[word]] == "conj":
                 self._attach(word, parents[parents[word]])
 
     def ancestry(self, word: int) -> list[int]:
@@ -94,23 +106,29 @@ class Tree:
     def label(self, word: int) -> str:
         """Of the edge above the word, with its preposition or conjunction: `nmod:in`, `conj:and`."""
         given = self._labels[word]
-        base = given.partition(":")[0]
-        label = UNIVERSAL_NAME.get(given) or UNIVERSAL_NAME.get(base) or as_token(base)
-        folded: list[int] = []
+        label = _universal(given)
         if label == "conj":
             folded = self._conjunction(word)
         elif label in FOLDED_WORD:
             folded = self._with_label(word, FOLDED_WORD[label])
-            folded += [part for first in folded for part in self._with_label(first, "fixed", "mwe")]
+            for first in folded:
+                if self._children[first]:
+                    folded += self._with_label(first, "fixed", "mwe")
             if label != "nmod":  # spaCy calls the infinitive's "to" an auxiliary
-                folded += [aux for aux in self._with_label(word, "aux") if self.forms[aux].lower() == "to"]
-        if given == "nmod" and not folded and word < self.parents[word]:
-            return "compound"  # spaCy's name for some nouns before a noun
-        words = "_".join(as_token(self.forms[part]) for part in sorted(folded))
-        return f"{label}:{words}" if words else label
+                folded += [aux for aux in self._with_label(word, "aux") if self.form(aux).lower() == "to"]
+        else:
+            return label
+        if folded:
+            return f"{label}:{'_'.join([as_token(self.form(part)) for part in sorted(folded)])}"
+        # spaCy calls some nouns before a noun `nmod`.
+        return "compound" if given == "nmod" and word < self.parents[word] else label
 
     def _with_label(self, parent: int, *labels: str) -> list[int]:
-        return sorted(child for child in self._children[parent] if self._labels[child] in labels)
+        found = []
+        for child in self._children[parent]:  # a plain loop, which is quickest on so few
+            if self._labels[child] in labels:
+                found.append(child)
+        return found
 
     def _conjunction(self, word: int) -> list[int]:
         """The last one before the word or, as for B in "A, B and C", the first after it."""
@@ -126,20 +144,23 @@ class Tree:
 
     def _swap(self, word: int, label: str) -> None:
         """Put the word in its governor's place, and the governor under it with `label`."""
-        governor = self.parents[word]
-        self._attach(word, self.parents[governor])
-        for moved in [*self._children[governor], governor]:
-            self._attach(moved, word)
+        parents, children = self.parents, self._children
+        governor = parents[word]
+        moved, siblings = children[governor], children[parents[governor]]
+        siblings[siblings.index(governor)], moved[moved.index(word)] = word, governor
+        parents[word] = parents[governor]
+        for child in moved:
+            parents[child] = word
+        children[word] += moved
+        children[governor] = []
         self._labels[word], self._labels[governor] = self._labels[governor], label
 
     def _lift_object(self, word: int) -> None:
         labels, parents = self._labels, self.parents
-        if parents[word] == ROOT or labels[word] not in ("pobj", "pcomp"):
-            return
-        is_clause = labels[word] == "pcomp" and bool(self._children[word])
-        is_clause = is_clause and not self._with_label(word, "pobj", "case")
         if labels[parents[word]] in ("pobj", "case", "mark") or self._with_label(parents[word], "case"):
             return  # a second object, whose preposition the first has replaced
+        is_clause = labels[word] == "pcomp" and bool(self._children[word])
+        is_clause = is_clause and not self._with_label(word, "pobj", "case")
         self._swap(word, "mark" if is_clause else "case")
         if labels[word] == "dative":
             labels[word] = "prep"
@@ -159,4 +180,4 @@ class Tree:
             return
         places = [word for word in self._with_label(verb, "prep") if word > verb]
         if predicates := self._with_label(verb, "attr", "acomp") or places:
-            self._swap(predicates[0], "cop")
+            self._swap(min(predicates), "cop")
