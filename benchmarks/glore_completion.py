@@ -1,0 +1,182 @@
+"""Knowledge-base completion: its quality on T-REx and Wiki27K, its speed beside peers, and its growth.
+
+python benchmarks/glore_completion.py trex [PARSED_FILE]
+python benchmarks/glore_completion.py wiki27k | peers | scale TIMES
+"""
+
+import resource
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import torch
+from data import DATA
+from torch.nn import functional
+
+from relspace.apps.cli import main as relspace
+from relspace.apps.glore.completion_data import Multimap
+from relspace.apps.glore.completion_encoder import own_encoder
+from relspace.apps.glore.completion_ranking import by_frequency, figures, filtered_ranks, known_objects
+from relspace.apps.glore.completion_reading import read_knowledge
+from relspace.apps.glore.completion_settings import CompletionSettings
+from relspace.apps.glore.completion_training import train_completion
+
+SEEDS, SCORERS, PATHS = (42, 43, 44), ("distmult", "e", "e+distmult"), ("none", "free", "conv", "pretrained")
+TREX_EPOCHS, WIKI27K_EPOCHS = {"none": 20, "text": 10}, 20
+DEFAULTS = CompletionSettings()
+
+
+def print_row(name, reports):
+    """The median of the seeds, and their range."""
+    cells = []
+    for rows, metric in product(("all", "with_mention", "without_mention"), ("mrr", "hits@10")):
+        if values := [each[rows][metric] for each in reports if each.get(rows, {}).get("facts")]:
+            spread = f" ({min(values):.1f} to {max(values):.1f})" if len(values) > 1 else ""
+            cells.append(f"{np.median(values):.1f}{spread}")
+    print("|", " | ".join([name, *cells]), "|", flush=True)
+
+
+def measure(knowledge, settings, encoder=None):
+    models = (train_completion(knowledge, replace(settings, seed=seed), encoder) for seed in SEEDS)
+    reports = [model.report(knowledge.facts["test"]) for model in models]
+    print_row(f"{settings.scorer} | {settings.paths}", reports)
+    return reports[0]
+
+
+def mentioned_first(knowledge):
+    """No model: the entities that share a sentence with the subject, then the most frequent objects."""
+    heads, _, tails = knowledge.text.T
+    beside = Multimap(np.concatenate([heads, tails]), np.concatenate([tails, heads]))
+    frequency = by_frequency(knowledge.facts["train"], len(knowledge.entities))
+
+    def scorer(subjects, relations):
+        scores = frequency(subjects, relations)
+        scores[beside.find(subjects)] += len(knowledge.facts["train"])
+        return scores
+
+    known = known_objects(np.concatenate(list(knowledge.facts.values())))
+    return figures(filtered_ranks(scorer, knowledge.facts["test"], known))
+
+
+def trex(source=DATA / "lama_trex"):
+    knowledge = read_knowledge(data=[Path(source)])
+    encoder = own_encoder(knowledge)
+    print_row("mentioned first, then most frequent", [{"all": mentioned_first(knowledge)}])
+    for scorer, paths in product(SCORERS[::-1], PATHS):
+        settings = CompletionSettings(scorer, paths, epochs=TREX_EPOCHS.get(paths, TREX_EPOCHS["text"]))
+        report = measure(knowledge, settings, encoder if paths == "pretrained" else None)
+    print_row("most frequent object", [{"all": report["most_frequent_object"]}])
+    unseen = np.mean(~np.isin(knowledge.facts["test"][:, 0], knowledge.facts["train"][:, ::2]))
+    print(
+        {rows: each["facts"] for rows, each in report.items()}, f"subjects in no training fact: {unseen:.1%}"
+    )
+
+
+def read_wiki27k():
+    folder = DATA / "wiki27k"
+    return read_knowledge(
+        facts=[folder / "train.txt.gz"], dev=[folder / "valid.txt"], test=[folder / "test.txt"]
+    )
+
+
+def wiki27k():
+    knowledge = read_wiki27k()
+    for scorer in SCORERS:
+        report = measure(knowledge, CompletionSettings(scorer, "none", epochs=WIKI27K_EPOCHS))
+    print_row("most frequent object", [{"all": report["most_frequent_object"]}])
+
+
+def plain_training(facts, entities, relations):
+    """DistMult with shared negatives and torch's sparse Adagrad. It does not filter its negatives."""
+    tables = [torch.nn.Embedding(rows, DEFAULTS.dimension, sparse=True) for rows in (entities, relations)]
+    entity, relation = tables
+    torch.nn.init.normal_(entity.weight, std=0.01)
+    optimizer = torch.optim.Adagrad([table.weight for table in tables], lr=DEFAULTS.lr)
+    for batch in torch.from_numpy(facts)[torch.randperm(len(facts))].split(DEFAULTS.batch_size):
+        heads, vectors, tails = entity(batch[:, 0]), relation(batch[:, 1]), entity(batch[:, 2])
+        queries, answers = torch.cat([heads * vectors, tails * vectors]), torch.cat([tails, heads])
+        wrong = queries @ entity(torch.randint(entities, (DEFAULTS.negatives,))).T
+        logits = torch.cat([(queries * answers).sum(1, keepdim=True), wrong], 1)
+        loss = functional.cross_entropy(logits, torch.zeros(len(logits), dtype=torch.long))
+        (loss + DEFAULTS.l2 * answers.square().sum(1).mean()).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+def rate(name, count, work):
+    started = time.perf_counter()
+    work()
+    print(f"{name}: {count / (time.perf_counter() - started):,.0f} a second", flush=True)
+
+
+def pykeen_rates(knowledge):
+    from pykeen.evaluation import RankBasedEvaluator
+    from pykeen.models import DistMult
+    from pykeen.training import SLCWATrainingLoop
+    from pykeen.triples import CoreTriplesFactory
+
+    train, test = (torch.from_numpy(knowledge.facts[part]) for part in ("train", "test"))
+    few = CoreTriplesFactory(train[::18], len(knowledge.entities), len(knowledge.relations))
+    model = DistMult(
+        triples_factory=few,
+        embedding_dim=DEFAULTS.dimension,
+        loss="crossentropy",
+        regularizer=None,
+        entity_constrainer=None,
+    )
+    sampling = {"num_negs_per_pos": 2 * DEFAULTS.negatives}
+    loop = SLCWATrainingLoop(
+        model=model, triples_factory=few, optimizer="adagrad", negative_sampler_kwargs=sampling
+    )
+    sizes = {"batch_size": DEFAULTS.batch_size, "use_tqdm": False}
+    rate("PyKEEN, training triples", few.num_triples, lambda: loop.train(few, 1, **sizes))
+    options = {"additional_filter_triples": train, "targets": ["tail"], "batch_size": 8, "use_tqdm": False}
+    rate("PyKEEN, ranked facts", 512, lambda: RankBasedEvaluator().evaluate(model, test[:512], **options))
+
+
+def peers():
+    """An epoch of DistMult on Wiki27K, and filtered ranks of its test facts."""
+    knowledge = read_wiki27k()
+    train, test = knowledge.facts["train"], knowledge.facts["test"]
+    unchecked = replace(knowledge, facts=knowledge.facts | {"dev": train[:0]})
+    settings, sizes = (
+        CompletionSettings("distmult", epochs=1),
+        (len(knowledge.entities), len(knowledge.relations)),
+    )
+    model = train_completion(unchecked, settings)
+    known = known_objects(np.concatenate([train, test]))
+    for _ in range(3):
+        rate("relspace, training triples", len(train), lambda: train_completion(unchecked, settings))
+        rate("plain PyTorch, training triples", len(train), lambda: plain_training(train, *sizes))
+        rate("relspace, ranked facts", len(test), lambda: filtered_ranks(model.scores, test, known))
+    try:
+        pykeen_rates(knowledge)
+    except ImportError:
+        print("PyKEEN is not installed")
+
+
+def scale(times):
+    """One epoch of the whole command on random facts. At 1 they are as many as Wiki27K's."""
+    entities, random = 27_000 * int(times), np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        words = ["glore", "complete", "--out", f"{folder}/model", "--epochs", "1", "--json"]
+        for part, count in ("facts", 75_000 * int(times)), ("dev", 2_000), ("test", 2_000):
+            rows = random.random((count, 3)) ** (1, 1, 4) * (
+                entities,
+                62,
+                entities,
+            )  # a few objects are common
+            np.savetxt(f"{folder}/{part}.tsv", rows, "Q%d\tP%d\tQ%d")
+            words += [f"--{part}", f"{folder}/{part}.tsv"]
+        started = time.perf_counter()
+        relspace(words)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        print(f"{time.perf_counter() - started:.1f} s, {peak:.2f} GiB at most")
+
+
+if __name__ == "__main__":
+    {"trex": trex, "wiki27k": wiki27k, "peers": peers, "scale": scale}[sys.argv[1]](*sys.argv[2:])

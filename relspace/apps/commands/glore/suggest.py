@@ -1,0 +1,73 @@
+"""`relspace glore suggest`: missing facts from a completion model."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from relspace.apps.fitting import check_files
+from relspace.apps.glore.completion_output import print_figures
+from relspace.apps.glore.options import check_exists
+from relspace.apps.score_output import printable
+from relspace.data.options import ReadOptions
+from relspace.errors import UserError
+from relspace.finetune.recipes import check_positive
+
+NOTES = {
+    "training_facts": "facts that the model was trained on are left out",
+    "dev_facts": "facts are dev facts, which chose the model",
+    "new_entities": "entities are new to the model, and are scored with a vector of zeros",
+    "new_relations": "relations are new to the model, and are scored with a vector of zeros",
+}
+
+
+@dataclass
+class Arguments:
+    """Suggest tails for a head and a relation, or heads for a relation and a tail, or score test facts."""
+
+    model: Path
+    """A folder from `relspace glore complete`."""
+    head: str | None = None
+    """Suggest tails for this entity, given as in the facts."""
+    relation: str | None = None
+    """The relation, as in the facts."""
+    tail: str | None = None
+    """Suggest heads for this entity."""
+    k: int = 10
+    """How many to suggest. Known facts are left out."""
+    test: list[Path] = field(default_factory=list)
+    """Tables of facts, or labelled sentences, to score, in place of a question."""
+    device: str | None = None
+    """cpu, cuda or cuda:N. By default the GPU, if there is one."""
+    json: bool = False
+    """Print one JSON value: a list of facts, best first, or the scores of --test."""
+    read: ReadOptions = field(default_factory=ReadOptions)
+
+
+def run(arguments: Arguments) -> None:
+    head, relation, tail = arguments.head, arguments.relation, arguments.tail
+    asks = relation is not None and (head is None) != (tail is None)
+    if (head, relation, tail) != (None, None, None) if arguments.test else not asks:
+        raise UserError("give --relation with one of --head and --tail, or else --test")
+    check_positive(k=arguments.k)
+    check_exists(arguments.model)
+    check_files(arguments.test)
+
+    from relspace.apps.glore.completion import CompletionModel
+
+    model = CompletionModel.load(arguments.model, arguments.device)
+    if relation is not None:
+        found = model.suggest(head=head, relation=relation, tail=tail, k=arguments.k)
+        lines = ("\t".join([f"{each.score:.4f}", *map(printable, each[:3])]) for each in found)
+        print(json.dumps([each._asdict() for each in found]) if arguments.json else "\n".join(lines))
+        return
+
+    from relspace.apps.glore.completion_reading import read_test_facts
+
+    report = model.evaluate(read_test_facts(arguments.test, model.entities, arguments.read))
+    if arguments.json:
+        print(json.dumps(report))
+        return
+    print_figures("test", report["test"])
+    for name, note in NOTES.items():
+        if report[name]:
+            print(f"{report[name]:,} {note}")

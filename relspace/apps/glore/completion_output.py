@@ -1,0 +1,19 @@
+"""A completion model's figures, for people."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from relspace.apps.score_output import print_table
+
+ROWS = {
+    "all": "all",
+    "with_mention": "with a mention",
+    "without_mention": "without a mention",
+    "most_frequent_object": "baseline: most frequent object",
+}
+
+
+def print_figures(part: str, report: Mapping[str, Any]) -> None:
+    shown = ROWS if report["with_mention"]["facts"] else ("all", "most_frequent_object")
+    rows = ((ROWS[name], *report[name].values()) for name in shown)
+    print_table((part, "facts", "MRR", "Hits@1", "Hits@10"), rows)

@@ -1,0 +1,96 @@
+"""From the user's files to facts and textual triples."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from relspace.apps.glore.completion_data import FACTS, TEXT, Knowledge, gather, vocabulary
+from relspace.apps.glore.completion_settings import Split
+from relspace.apps.glore.completion_text import Sentences
+from relspace.apps.glore.options import DEFAULT_PIPELINE
+from relspace.apps.glore.parsing import with_parses
+from relspace.apps.glore.paths import read_path
+from relspace.data.facts import read_facts
+from relspace.data.instance import Instance
+from relspace.data.labels import no_relation_label
+from relspace.data.options import ReadOptions
+from relspace.data.reading import DEFAULT_OPTIONS, ReadReport, expand_paths, read_every_row, read_instances
+from relspace.data.text_triples import read_text_triples
+from relspace.errors import UserError
+
+Paths = Sequence[Path]
+
+
+def _fact_tables(paths: Paths, by_id: bool) -> pa.Table:
+    tables = [FACTS.empty_table()]
+    for path in expand_paths(paths):
+        tables.append(pa.table(read_facts(path, by_id), schema=FACTS))
+        if tables[-1]["head"][0].as_py().startswith(('{"', "{'")):
+            next(read_instances(path))  # names the cause, if the sentences cannot be read
+            raise UserError(f"{path} holds sentences, not a table of facts; give it as --data")
+    return pa.concat_tables(tables)
+
+
+def _first_sentence(paths: Paths, options: ReadOptions) -> Instance | None:
+    try:
+        return next(read_instances(paths, options, report=ReadReport()), None)
+    except UserError:
+        return None
+
+
+def _by_kind(paths: Paths, options: ReadOptions) -> tuple[list[Path], list[Path]]:
+    """The files of sentences, and the others."""
+    files = expand_paths(paths)
+    sentences = [path for path in files if _first_sentence([path], options)]
+    return sentences, [path for path in files if path not in sentences]
+
+
+def _no_relation(parts: Sequence[Sentences], options: ReadOptions) -> str | None:
+    labels = vocabulary(*(each.labels for each in parts)).to_pylist()
+    return no_relation_label(labels, options.no_relation) if labels else None
+
+
+def read_knowledge(
+    *,
+    facts: Paths = (),
+    data: Paths = (),
+    text_lines: Paths = (),
+    dev: Paths = (),
+    test: Paths = (),
+    split: Split | None = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    pipeline: str = DEFAULT_PIPELINE,
+) -> Knowledge:
+    """`dev` and `test` are tables of facts, or sentences: their labels are held out, their text is used."""
+    first = _first_sentence(data, options)
+    by_id = first is None or first.head.id is not None
+    held_out = [_by_kind(paths, options) for paths in (dev, test)]
+    tables = [_fact_tables(paths, by_id) for paths in (facts, *(others for _, others in held_out))]
+    lines = [read_text_triples(path, read_path) for path in expand_paths(text_lines)]
+    streams = [
+        read_instances(data, options, labelled=not facts),
+        *(read_every_row(files, options, labelled=True) for files, _ in held_out),
+    ]
+    parts = [Sentences.of(with_parses(stream, pipeline)) for stream in streams]
+    if missing := sum(each.table["path"].null_count for each in parts):
+        print(
+            f"no path: {missing:,} of {sum(len(each.table) for each in parts):,} sentences", file=sys.stderr
+        )
+    entities = vocabulary(*(table[end] for table in tables for end in ("head", "tail"))) if facts else None
+    none = _no_relation(parts, options)
+    for number in range(bool(facts), len(parts)):  # beside a table of facts, `data` needs no labels
+        tables[number] = pa.concat_tables([tables[number], parts[number].facts(none, entities)])
+    text = pa.concat_tables([TEXT.empty_table(), *lines, *(each.text(entities) for each in parts)])
+    return gather(tables[0], text, tables[1] if dev else None, tables[2] if test else None, split)
+
+
+def read_test_facts(paths: Paths, entities: pa.Array, options: ReadOptions = DEFAULT_OPTIONS) -> pa.Table:
+    """From tables or labelled sentences, by ids or by names: whichever are more among `entities`."""
+    files, others = _by_kind(paths, options)
+    sentences = Sentences.of(read_every_row(files, options, labelled=True))
+    tables = (_fact_tables(others, by_id) for by_id in (True, False))
+    table = max(tables, key=lambda each: pc.is_in(entities, vocabulary(each["tail"])).true_count)
+    return pa.concat_tables([table, sentences.facts(_no_relation([sentences], options), entities)])

@@ -1,0 +1,60 @@
+"""Textual triples in FB15k-237's layout: a subject, a dependency path, an object and a count."""
+
+import re
+from array import array
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from relspace.data.facts import _columns, _role_columns, _rows, _split_header
+from relspace.data.files import error_at, quote
+from relspace.errors import UserError
+
+PATH_COLUMNS = ("path", "dependencypath", "textualrelation", "pattern", "text", "mention")
+COUNT_COLUMNS = ("count", "frequency", "freq", "n", "weight", "occurrences")
+# A spreadsheet may group the thousands, and pandas may add a zero fraction.
+COUNT = re.compile(r"([1-9]\d{0,14}|[1-9]\d{0,2}(?:[,. '\u00a0\u202f]\d{3}){1,4})(?:[.,]00?)?")
+LAYOUT = "a row is subject, path, object and count"
+
+
+def _named_columns(header: list[str]) -> list[int]:
+    return _role_columns(["relation" if name in PATH_COLUMNS else name for name in header], by_id=True)
+
+
+def _count(cell: str) -> int:
+    if not (found := COUNT.fullmatch(cell or "1")):
+        raise UserError(f"the count {quote(cell)} is not a whole number above 0; {LAYOUT}")
+    return int(re.sub(r"\D", "", found[1]))
+
+
+def read_text_triples(path: Path, read_path: Callable[[str], str] = str) -> pa.Table:
+    """Columns head, path, tail and count, which is 1 if not given. `read_path` sees each path once."""
+    header, rows = _split_header(_rows(path), lambda cells: len(_named_columns(cells)) == 3)
+    head, middle, tail, counted, width = 0, 1, 2, 3, 4
+    if header:
+        (head, middle, tail), width = _named_columns(header), len(header)
+        counted = next((header.index(name) for name in COUNT_COLUMNS if name in header), width)
+    counts, paths, numbers = array("q"), dict[str, str](), dict[str, int]()
+
+    def triples() -> Iterator[tuple[str, str, str]]:
+        for line, cells in rows:
+            try:
+                if any(cells[width:]):
+                    raise UserError(f"the row has {len(cells)} cells, not {width}; {LAYOUT}")
+                cells += [""] * (width + 1 - len(cells))
+                if not (cells[head] and cells[middle] and cells[tail]):
+                    raise UserError(f"a cell is missing; {LAYOUT}")
+                if cells[middle] not in paths:
+                    paths[cells[middle]] = read_path(cells[middle])
+                if cells[counted] not in numbers:
+                    numbers[cells[counted]] = _count(cells[counted])
+            except UserError as error:
+                raise error_at(path, line, error) from None
+            counts.append(numbers[cells[counted]])
+            yield cells[head], paths[cells[middle]], cells[tail]
+
+    columns = _columns(triples(), lambda _: None)
+    if not counts:
+        raise UserError(f"{path} holds no textual triples")
+    return pa.table([*columns, pa.array(counts, pa.int64())], ["head", "path", "tail", "count"])
