@@ -183,7 +183,7 @@ def test_bad_input_is_refused_before_ray_starts(tables, tmp_path, ray_starts, ca
     assert main(command(tables, tmp_path, " ")) == 2
     assert main(command(tables, tmp_path, "Ada ran Acme.", 7)) == 2
     messages = capsys.readouterr().err.splitlines()
-    causes = ["one of the inputs", "from 0 to 1", "no text", "line 2"]
+    causes = ["is an input", "from 0 to 1", "no text", "line 2"]
     assert all(cause in message for cause, message in zip(causes, messages, strict=True))
     assert ray_starts == []
 
