@@ -43,21 +43,26 @@ QUERIES = [
 ]
 
 
-def race(title: str, data: Path, rows: int, folder: Path) -> None:
-    out = folder / f"{data.stem}-graph"
-    seconds, alone, together = watch(["glore", "count", "--data", data, "--out", out])
+def seconds_of(*words: object) -> float:
     started = time.monotonic()
-    peer = [sys.executable, "-m", "benchmarks.glore_paths_peer", str(data)]
-    subprocess.run(peer, stdout=subprocess.DEVNULL, check=True)
-    peer_seconds = time.monotonic() - started
-    print(
-        f"{title}: {rows:,} instances, {len(PathGraph.load(out).edges.rows):,} paths; count {seconds:.1f} s, "
-        f"peak {alone:,.0f} MiB ({together:,.0f} with Ray); script {peer_seconds:.1f} s",
-        flush=True,
-    )
+    subprocess.run([sys.executable, "-m", *map(str, words)], stdout=subprocess.DEVNULL, check=True)
+    return time.monotonic() - started
 
 
-def counting(parsed: Path, copies: int, folder: Path) -> None:
+def race(data: Path, rows: int, memory: bool) -> None:
+    """Watching memory takes a tenth of a core, so it has a run of its own."""
+    out = data.with_name("graph")
+    count = ["glore", "count", "--data", data, "--out", out]
+    if memory:
+        _, alone, together = watch(count)
+        figures = f"peak {alone:,.0f} MiB, or {together:,.0f} MiB with Ray"
+    else:
+        ours, peer = seconds_of("relspace", *count), seconds_of("benchmarks.glore_paths_peer", data)
+        figures = f"count {ours:.1f} s, script {peer:.1f} s"
+    print(f"{rows:,} instances, {len(PathGraph.load(out).edges.rows):,} paths: {figures}")
+
+
+def counting(parsed: Path, copies: int, folder: Path, memory: bool) -> None:
     """Each copy has its letters shifted, so that the distinct paths grow with the rows."""
     data, rows = folder / "copies.jsonl", 0
     with data.open("wb") as file:
@@ -70,7 +75,7 @@ def counting(parsed: Path, copies: int, folder: Path) -> None:
                     entity["name"] = text[slice(*entity["pos"])]
                 file.write(orjson.dumps(record) + b"\n")
                 rows += 1
-    race("parsed", data, rows, folder)
+    race(data, rows, memory)
 
 
 def encoders(parsed: Path, folder: Path) -> None:
@@ -123,6 +128,7 @@ def main(
     parsed: Path | None = None,
     rows: int | None = None,
     copies: int = 1,
+    memory: bool = False,
 ) -> None:
     """`parsed` is T-REx from `relspace glore parse`, which is otherwise made first."""
     with tempfile.TemporaryDirectory() as name:
@@ -131,12 +137,12 @@ def main(
             schemes()
         elif part == "parsing":
             count = write_instances(folder / "raw.jsonl", islice(read_instances(TREX), rows))
-            race("unparsed", folder / "raw.jsonl", count, folder)
+            race(folder / "raw.jsonl", count, memory)
         else:
             if parsed is None:
                 parsed = folder / "trex.jsonl"
                 assert relspace(["glore", "parse", "--data", str(TREX), "--out", str(parsed)]) == 0
-            counting(parsed, copies, folder) if part == "counting" else encoders(parsed, folder)
+            counting(parsed, copies, folder, memory) if part == "counting" else encoders(parsed, folder)
 
 
 if __name__ == "__main__":

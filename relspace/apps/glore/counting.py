@@ -92,7 +92,7 @@ def _print_notes(notes: str) -> None:
 
 
 def count_paths(
-    data: Sequence[Path],
+    data: Path | Sequence[Path],
     facts: Path | None = None,
     *,
     exclude: Sequence[Path] = (),
@@ -103,7 +103,7 @@ def count_paths(
 ) -> PathGraph:
     """The graph of a corpus of any size. Without `ray_address`, a small one is counted in this process."""
     check_cluster(ray_address)
-    data, report = list(map(Path, data)), ReadReport()
+    data, report = [Path(data)] if isinstance(data, Path | str) else list(map(Path, data)), ReadReport()
     first = next(read_instances(data, options, report=ReadReport()))
     counting, total = Counting.prepare(first, facts, exclude, filters, pipeline, options), Tally()
     work = accumulate(chunk.seconds for chunk in read_chunks(data, options, ReadReport()))

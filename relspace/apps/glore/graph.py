@@ -19,9 +19,12 @@ from relspace.apps.glore.paths import find_path, read_path
 from relspace.apps.glore.scheme import check_scheme, scheme_of
 from relspace.apps.glore.tally import NONE, Counting, Tally
 from relspace.data.cooccurrence import Cooccurrence
-from relspace.data.files import error_at, numbered_lines, quote
+from relspace.data.documents import TITLE_ROWS
+from relspace.data.files import error_at, quote
 from relspace.data.instance import Instance
 from relspace.data.options import ReadOptions
+from relspace.data.reading import CONTROL_CHARACTER
+from relspace.data.tables import table_rows
 from relspace.errors import UserError
 from relspace.runtime.atomic import atomic_folder, check_output_folder
 from relspace.runtime.manifest import read_manifest, write_manifest
@@ -117,28 +120,30 @@ class PathGraph:
                 yield f"{path}\t{' '.join(relation.split())}\t{share:.8g}\n"
 
 
+def _edge(cells: list[str]) -> tuple[str, str, float]:
+    if len(cells := list(filter(None, cells))) != 3 or CONTROL_CHARACTER.search(cells[1]):
+        raise UserError("a graph's line is a path, a relation and a weight, with tabs between")
+    try:
+        weight = float(cells[2])
+    except ValueError:
+        weight = math.nan
+    if not 0 <= weight < 1e30:
+        raise UserError(f"a weight is a number of at least 0, not {quote(cells[2])}")
+    return read_path(cells[0]), cells[1], weight
+
+
 def _read_lines(file: Path) -> Cooccurrence:
-    weights: dict[tuple[str, str], float] = {}
-    for place, (number, line) in enumerate(numbered_lines(file)):
-        cells = [cell.strip() for cell in line.strip().split("\t")]
-        if len(cells) != 3 or not all(cells):
-            raise error_at(
-                file, number, "a graph's line is a path, a relation and a weight, with tabs between"
-            )
+    weights, started = dict[tuple[str, str], float](), False
+    for place, (line, cells) in enumerate(table_rows(file)):
+        # Titles and a header may come before the first path.
+        if not (started := started or place >= TITLE_ROWS or "<" in "".join(cells)):
+            continue
         try:
-            weight = float(cells[2])
-        except ValueError:
-            if not place and "<" not in cells[0]:  # a header
-                continue
-            weight = math.nan
-        if not 0 <= weight < 1e30:
-            raise error_at(file, number, f"a weight is a number of at least 0, not {quote(cells[2])}")
-        try:
-            edge = read_path(cells[0]), cells[1]
+            path, relation, weight = _edge(cells)
         except UserError as error:
-            raise error_at(file, number, error) from None
+            raise error_at(file, line, error) from None
         if weight:
-            weights[edge] = weights.get(edge, 0) + weight
+            weights[path, relation] = weights.get((path, relation), 0) + weight
     if not weights:
-        raise UserError(f"{file} holds no edge")
+        raise UserError(f"{file} holds no line of a path, a relation and a weight")
     return Cooccurrence.of(weights, columns=[NONE, *sorted({relation for _, relation in weights} - {NONE})])

@@ -1,6 +1,5 @@
 """Settings and checks that the path commands share. Nothing slow is imported here."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -17,17 +16,6 @@ def check_exists(*paths: Path | None) -> None:
     for path in filter(None, paths):
         if not path.exists():
             raise UserError(f"{path} does not exist")
-
-
-def check_output_file(out: Path, inputs: Iterable[Path | None], overwrite: bool) -> None:
-    if not out.exists():
-        return
-    if not out.is_file():
-        raise UserError(f"{out} is a folder or a device; --out takes the name of a file")
-    if any(path and path.exists() and out.samefile(path) for path in inputs):
-        raise UserError(f"{out} is an input; choose another --out")
-    if not overwrite:
-        raise UserError(f"{out} already exists; choose another --out, or add --overwrite")
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class Counting:
         cls,
         first: Instance,
         facts: Path | Iterable[Triple] | None,
-        exclude: Iterable[Path | Instance | Triple],
+        exclude: Path | Iterable[Path | Instance | Triple],
         filters: Filters,
         pipeline: str,
         options: ReadOptions,
@@ -77,6 +77,8 @@ class Counting:
         if isinstance(facts, Path | str):
             facts = read_triples(Path(facts), by_id=first.head.id is not None)
         known = None if facts is None else Facts(facts)
+        if isinstance(exclude, Path | str):
+            exclude = [Path(exclude)]
         held_out = HeldOut(exclude, options) if exclude else None
         return cls(known, held_out, filters, pipeline, options.no_relation)
 
@@ -145,7 +147,7 @@ class Counting:
         if found and (missing := [name for name in self.filters.relations if name not in known]):
             raise UserError(f"--relations names {quote(missing[0])}, which is none of {quote(sorted(known))}")
         kept = set(self.filters.relations or found) - {NONE, self.no_relation}
-        if not self.facts and found:
+        if self.no_relation is None or (found and not self.facts):
             kept.discard(no_relation_label(found, self.no_relation))
         return {labels: [label for label in labels if label in kept] or [NONE] for labels in label_sets}
 

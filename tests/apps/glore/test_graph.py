@@ -95,7 +95,7 @@ def test_a_graph_survives_its_folder_and_glore_s_lines(tmp_path):
     graph.save(tmp_path / "graph")
     again = relspace.open_glore(tmp_path / "graph")
     assert (counts(again), again.report) == (counts(graph), graph.report)
-    lines = "\ufeffpath\trelation\tweight\n\n" + "".join(graph.lines())
+    lines = "\ufeffMy graph\npath;relation;weight\n\n" + "".join(graph.lines()).replace("\t", ";")
     (tmp_path / "graph.tsv").write_text(lines, newline="\r\n")
     assert (PathGraph.load(tmp_path / "graph.tsv").edges.matrix() == graph.edges.matrix()).all()
     for name in ("paths.txt", "counts.npz"):

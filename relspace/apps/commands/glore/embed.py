@@ -6,9 +6,9 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
-from relspace.apps.glore.options import DEFAULT_PIPELINE, check_exists, check_output_file
+from relspace.apps.glore.options import DEFAULT_PIPELINE, check_exists
 from relspace.errors import UserError
-from relspace.runtime.atomic import check_output_folder
+from relspace.runtime.atomic import check_output_file, check_output_folder
 
 
 @dataclass(kw_only=True)
@@ -45,7 +45,7 @@ def _check(arguments: Arguments) -> None:
         raise UserError("--out must lie outside --index")
     check_exists(model, graph)
     if out:
-        check_output_file(out, [graph, *model.glob("*"), *(graph or model).glob("*")], arguments.overwrite)
+        check_output_file(out, [model, graph], arguments.overwrite)
     if index:
         check_output_folder(index)
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from relspace.apps.fitting import check_files
-from relspace.apps.glore.options import DEFAULT_PIPELINE, check_output_file
+from relspace.apps.glore.options import DEFAULT_PIPELINE
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
+from relspace.runtime.atomic import check_output_file
 
 
 @dataclass
@@ -31,12 +32,12 @@ class Arguments:
 
 
 def run(arguments: Arguments) -> None:
-    from relspace.data.reading import expand_paths, read_instances
+    from relspace.data.reading import read_instances
 
     if not arguments.data:
         raise UserError("--data needs a file")
     check_files(arguments.data, arguments.conllu)
-    inputs = [*expand_paths(arguments.data), arguments.conllu, arguments.read.label_names]
+    inputs = [*arguments.data, arguments.conllu, arguments.read.label_names]
     check_output_file(arguments.out, inputs, arguments.overwrite)
 
     import orjson
