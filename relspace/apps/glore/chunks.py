@@ -21,7 +21,9 @@ from relspace.data.options import ReadOptions
 from relspace.data.reading import ReadReport, read_instances
 from relspace.data.report import ROW_ERRORS, explain
 
-CHUNK_BYTES = 2**23
+# Over half a second of work, since a worker waits about a tenth of one for its next task.
+CHUNK_BYTES = 24 * 2**20
+PARSED_BYTES_A_SECOND = 40e6
 CONVERTED = "--data"
 COLUMNS = ("start", "end", "parent", "dependency")
 
@@ -34,7 +36,7 @@ class Chunk(NamedTuple):
     @property
     def seconds(self) -> float:
         """Roughly what counting it costs one core, which is mostly parsing."""
-        return 1.5 if self.file == CONVERTED else 0.25 * len(self.lines) / CHUNK_BYTES
+        return 1.5 if self.file == CONVERTED else len(self.lines) / PARSED_BYTES_A_SECOND
 
 
 def _is_written_by_parse(path: Path) -> bool:
@@ -42,7 +44,7 @@ def _is_written_by_parse(path: Path) -> bool:
         return False
     with open_bytes(path) as file:
         try:
-            return {"text", "h", "t", "words", "path"} <= orjson.loads(file.readline(CHUNK_BYTES)).keys()
+            return {"text", "h", "t", "words", "path"} <= orjson.loads(file.readline(MAX_ROW_CHARACTERS)).keys()
         except ROW_ERRORS:
             return False
 
