@@ -44,7 +44,9 @@ def _is_written_by_parse(path: Path) -> bool:
         return False
     with open_bytes(path) as file:
         try:
-            return {"text", "h", "t", "words", "path"} <= orjson.loads(file.readline(MAX_ROW_CHARACTERS)).keys()
+            return {"text", "h", "t", "words", "path"} <= orjson.loads(
+                file.readline(MAX_ROW_CHARACTERS)
+            ).keys()
         except ROW_ERRORS:
             return False
 
