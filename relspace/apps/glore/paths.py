@@ -83,7 +83,7 @@ class Parse:
             return NoPath.apart
         while up and down and up[-1] == down[-1]:
             top, _ = up.pop(), down.pop()
-        steps = []
+        steps: list[str] = []
         for word in up:
             steps += as_token(tree.form(word)), f"<-{tree.label(word)}>"
         steps.append(as_token(tree.form(top)))
