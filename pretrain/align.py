@@ -1,9 +1,8 @@
 """Distant supervision on Ray Data: one task reads, many align, and this process drops repeats and writes."""
 
-import logging
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
@@ -19,12 +18,13 @@ from relspace.data.facts import read_knowledge_base
 from relspace.data.files import create_bytes
 from relspace.data.json_lines import to_record
 from relspace.data.key_table import Indices, Keys
-from relspace.errors import JobError, UserError
+from relspace.errors import UserError
 from relspace.pretrain.align_batch import Sampling, align_batch, batches
 from relspace.pretrain.align_index import FactIndex
 from relspace.pretrain.align_repeats import SeenKeys
 from relspace.runtime.atomic import check_output_file
 from relspace.runtime.progress import Progress
+from relspace.runtime.ray_data import rows_on_ray
 from relspace.runtime.ray_session import ray_session
 
 # About half a second of work, which hides the cost of a task.
@@ -75,52 +75,18 @@ def _align_task(table: pa.Table, shared_index: Any, sampling: Sampling) -> pa.Ta
     return pa.table({"lines": lines, **{name: [data] for name, data in arrays.items()}})
 
 
-@contextmanager
-def _ray_data_settings() -> Iterator[None]:
-    """Small blocks, in order, and nothing on the terminal."""
-    import ray.data
-
-    context = ray.data.DataContext.get_current().copy()
-    context.target_max_block_size = BLOCK_BYTES
-    context.enable_progress_bars = False
-    context.print_on_execution_start = False
-    context.execution_options.preserve_order = True
-    logger = logging.getLogger("ray.data")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        with ray.data.DataContext.current(context):
-            yield
-    finally:
-        logger.setLevel(level)
-
-
 def blocks_on_ray(
     index: FactIndex, files: list[DocumentFile], text_field: str | None, sampling: Sampling
 ) -> Generator[Block, None, None]:
     """In the documents' order. Needs a Ray session."""
-    import ray.data
+    import ray
 
-    with _ray_data_settings():
-        # The reader asks for no CPU: it mostly waits, and would otherwise keep one from aligning.
-        documents = ray.data.from_items([0]).map_batches(
-            partial(_read_task, files=files, text_field=text_field), batch_size=None, num_cpus=0
-        )
-        aligned = documents.map_batches(
-            partial(_align_task, shared_index=ray.put(index), sampling=sampling),
-            batch_size=None,
-            batch_format="pyarrow",
-            num_cpus=1,
-        )
-        try:
-            for table in aligned.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-                for row in table.to_pylist():
-                    keys, pairs = np.frombuffer(row["keys"], np.uint64), np.frombuffer(row["pairs"], np.intp)
-                    yield Block(row["lines"], keys, pairs, Counter(orjson.loads(row["counts"])))
-        except ray.exceptions.RayError as error:
-            cause = getattr(error, "cause", error)
-            hint = "; every node needs the documents at the same path" * isinstance(cause, FileNotFoundError)
-            raise JobError(f"a Ray task failed: {str(cause).strip().splitlines()[0]}{hint}") from None
+    read = partial(_read_task, files=files, text_field=text_field)
+    work = partial(_align_task, shared_index=ray.put(index), sampling=sampling)
+    with closing(rows_on_ray(read, work, BLOCK_BYTES)) as rows:
+        for row in rows:
+            keys, pairs = np.frombuffer(row["keys"], np.uint64), np.frombuffer(row["pairs"], np.intp)
+            yield Block(row["lines"], keys, pairs, Counter(orjson.loads(row["counts"])))
 
 
 def write_blocks(index: FactIndex, blocks: Iterable[Block], file: IO[bytes], progress: Progress) -> Report:

@@ -1,6 +1,5 @@
 """Counting a corpus on Ray Data: one task reads, many parse and count, and this process adds up."""
 
-import logging
 import sys
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -19,8 +18,8 @@ from relspace.apps.glore.options import DEFAULT_PIPELINE, Filters
 from relspace.apps.glore.tally import Counting, Tally
 from relspace.data.options import ReadOptions
 from relspace.data.reading import DEFAULT_OPTIONS, ReadReport, read_instances
-from relspace.errors import JobError, UserError
 from relspace.runtime.progress import Progress
+from relspace.runtime.ray_data import rows_on_ray
 from relspace.runtime.ray_session import check_cluster, ray_session
 
 # So little work is done before Ray would have paid for its start.
@@ -61,29 +60,13 @@ def tallies_on_ray(
     counting: Counting, data: Sequence[Path], options: ReadOptions
 ) -> Generator[Tally, None, None]:
     """Needs a Ray session."""
-    import ray.data
+    import ray
 
-    context = ray.data.DataContext.get_current().copy()
-    context.target_max_block_size = BLOCK_BYTES
-    context.enable_progress_bars = context.print_on_execution_start = False
-    context.raise_original_map_exception = True
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    with ray.data.DataContext.current(context):
-        # The reader asks for no CPU, or it would keep one from counting while it waits.
-        reader = partial(_read_task, data=[path.absolute() for path in data], options=options)
-        chunks = ray.data.from_items([0]).map_batches(reader, batch_size=None, num_cpus=0)
-        counter = partial(_count_task, counting=ray.put(counting))
-        tallies = chunks.map_batches(counter, batch_size=None, batch_format="pyarrow", num_cpus=1)
-        try:
-            for table in tallies.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-                for row in table.to_pylist():
-                    _print_notes(row["notes"])
-                    yield Tally.from_json(orjson.loads(row["tally"]))
-        except ray.exceptions.RayError as error:
-            cause: BaseException = getattr(error, "cause", error)
-            if isinstance(cause, UserError):
-                raise UserError(str(cause)) from None
-            raise JobError(f"a Ray task failed: {str(cause).strip().splitlines()[0]}") from None
+    read = partial(_read_task, data=[path.absolute() for path in data], options=options)
+    with closing(rows_on_ray(read, partial(_count_task, counting=ray.put(counting)), BLOCK_BYTES)) as rows:
+        for row in rows:
+            _print_notes(row["notes"])
+            yield Tally.from_json(orjson.loads(row["tally"]))
 
 
 def _print_notes(notes: str) -> None:
