@@ -170,6 +170,10 @@ def speed(folder):
             f"{name}, {len(bags.sentences):,} sentences: relspace {rate:,.0f}/s, {peak:.0f} MiB; "
             f"padded {peer:,.0f}/s, {peer_peak:.0f} MiB ({rate / peer:.2f}x)"
         )
+    tenfold = Bags(test.sentences * 10, np.append(np.tile(test.sizes, 9), len(test.sentences)), [])
+    with PeakMemory(device) as memory:
+        rate = len(tenfold.sentences) / clocked(lambda: ours.rank(tenfold), device)[0]
+    print(f"ranking ten copies, one as a single bag: {rate:,.0f}/s, {memory.bytes / 2**20:.0f} MiB")
 
 
 if __name__ == "__main__":

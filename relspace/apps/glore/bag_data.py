@@ -20,6 +20,7 @@ from relspace.data.json_lines import Record
 from relspace.data.options import ReadOptions
 from relspace.data.overlap import Exclusion
 from relspace.data.reading import expand_paths, read_every_row, read_instances
+from relspace.data.spans import whole_number
 from relspace.model.packing import bounds_of
 
 
@@ -99,21 +100,22 @@ def read_rows(
     read = read_every_row if scored else read_instances
     for path in paths:
         files = expand_paths(path)
-        documents = [_docred_documents(file, options) for file in files]
-        if all(each is None for each in documents):
-            yield from read(path, options, labelled=labelled)
-            continue
-        for file, records in zip(files, documents, strict=True):
-            if records is None:
-                yield from read(file, options, labelled=labelled)
+        docred = {file for file in files if _is_docred(file, options)}
+        for part in files if docred else [path]:
+            if part in docred:
+                yield from with_docred_ids(read_every_row(part, options, labelled), _records(part, options))
             else:
-                yield from with_docred_ids(read_every_row(file, options, labelled), records)
+                yield from read(part, options, labelled=labelled)
 
 
-def _docred_documents(file: Path, options: ReadOptions) -> Iterator[Record] | None:
+def _is_docred(file: Path, options: ReadOptions) -> bool:
     source = open_source(file, options)
-    if source is None or source.format != "DocRED":
-        return None
+    return source is not None and source.format == "DocRED"
+
+
+def _records(file: Path, options: ReadOptions) -> Iterator[Record]:
+    source = open_source(file, options)
+    assert source
     return (orjson.loads(row) if isinstance(row, str) else row for _, row in source.rows)
 
 
@@ -128,7 +130,7 @@ def _same_sentence_pairs(document: Record) -> Iterator[tuple[str, str]]:
     digest = xxh3_64_hexdigest(orjson.dumps([document["sents"], document["vertexSet"]]))
     present: list[list[str]] = [[] for _ in document["sents"]]
     for number, mentions in enumerate(document["vertexSet"]):
-        for sentence in {int(mention["sent_id"]) for mention in mentions}:
+        for sentence in {whole_number(mention["sent_id"], "sentence") for mention in mentions}:
             present[sentence].append(f"{digest}#{number}")
     for ids in present:
         yield from permutations(ids, 2)

@@ -120,7 +120,9 @@ def test_an_encoder_learns_and_its_folder_gives_the_same_scores(glore, tiny_bert
 
 
 def test_without_dev_a_tenth_is_held_out_and_a_seed_repeats_its_model(glore):
-    first, second = (glore(f"bags --train train.jsonl --epochs 2 --out {out} --json") for out in "pq")
+    first, second = (
+        glore(f"bags --train train.jsonl --epochs 2 --bag-size 1 --out {out} --json") for out in "pq"
+    )
     assert first["dev"]["bags"] + first["training"]["bags"] == 65 and 6 <= first["dev"]["bags"] <= 7
     assert [*first["dev"]["systems"]] == ["attention"]
     assert len({glore(f"rank --model {out} --data test.jsonl") for out in "pq"}) == 1

@@ -51,7 +51,7 @@ class Arguments:
     """Of the weights, the batches and dropout."""
     json: bool = False
     """Print one JSON object."""
-    options: BagOptions = field(default_factory=BagOptions)
+    training: BagOptions = field(default_factory=BagOptions)
     hardware: Hardware = field(default_factory=Hardware)
     read: ReadOptions = field(default_factory=ReadOptions)
 
@@ -65,12 +65,12 @@ def check(arguments: Arguments) -> None:
         raise UserError("--corpus needs --learn-paths")
     if arguments.paths and not arguments.dev:
         raise UserError("--paths needs --dev, with pairs that the path encoder has not counted")
-    arguments.options.recipe(pcnn=arguments.model is None)
+    arguments.training.recipe(pcnn=arguments.model is None)
     check_seed(arguments.seed)
     check_plot(arguments.plot)
     check_output_folder(arguments.out)
     check_files(
-        arguments.train, arguments.dev, arguments.test, arguments.corpus, arguments.options.word_vectors
+        arguments.train, arguments.dev, arguments.test, arguments.corpus, arguments.training.word_vectors
     )
     check_exists(arguments.paths)
     if arguments.model:
@@ -132,9 +132,11 @@ def run(arguments: Arguments) -> None:
     gold = {name: labels.gold(part, what=f"{name} pair") for name, part in parts.items()}
     encoder = load_model(arguments.model) if arguments.model else None
     paths = path_encoder(arguments, bags, labels, dev.sentences + test.sentences)
-    job = BagJob(encoder, arguments.options, paths, no_relation, where.device, where.precision)
+    job = BagJob(encoder, arguments.training, paths, no_relation, where.device, where.precision)
     model = train_bags(job, bags, dev, arguments.seed)
     model.save(arguments.out)
+    if encoder and (seen := int(model.seen.has_seen_sentence(test.sentences).sum())):
+        print(f"overlap: {seen:,} test rows have a sentence that --model was trained on", file=sys.stderr)
 
     rankings = {name: model.score(part).rankings(gold[name]) for name, part in parts.items()}
     reports = {name: ranking_report(rankings[name], len(part)) for name, part in parts.items()}
