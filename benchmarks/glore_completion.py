@@ -1,7 +1,7 @@
 """Knowledge-base completion: its quality on T-REx and Wiki27K, its speed beside peers, and its growth.
 
-python benchmarks/glore_completion.py trex [PARSED_FILE]
-python benchmarks/glore_completion.py wiki27k | peers | scale TIMES
+python -m benchmarks.glore_completion trex [PARSED_FILE]
+python -m benchmarks.glore_completion wiki27k | peers | scale TIMES
 """
 
 import resource
@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from data import DATA
 from torch.nn import functional
 
+from benchmarks.data import DATA
 from relspace.apps.cli import main as relspace
 from relspace.apps.glore.completion_data import Multimap
 from relspace.apps.glore.completion_encoder import own_encoder
@@ -84,9 +84,11 @@ def read_wiki27k():
 
 
 def wiki27k():
-    knowledge = read_wiki27k()
-    for scorer in SCORERS:
-        report = measure(knowledge, CompletionSettings(scorer, "none", epochs=WIKI27K_EPOCHS))
+    started, knowledge = time.perf_counter(), read_wiki27k()
+    report = train_completion(knowledge, CompletionSettings(epochs=WIKI27K_EPOCHS)).report(
+        knowledge.facts["test"]
+    )
+    print_row(f"e+distmult, in {time.perf_counter() - started:.0f} s", [report])
     print_row("most frequent object", [{"all": report["most_frequent_object"]}])
 
 

@@ -15,6 +15,7 @@ PATH_COLUMNS = ("path", "dependencypath", "textualrelation", "pattern", "text", 
 COUNT_COLUMNS = ("count", "frequency", "freq", "n", "weight", "occurrences")
 # A spreadsheet may group the thousands, and pandas may add a zero fraction.
 COUNT = re.compile(r"([1-9]\d{0,14}|[1-9]\d{0,2}(?:[,. '\u00a0\u202f]\d{3}){1,4})(?:[.,]00?)?")
+EXPONENT = re.compile(r"[1-9](\.\d+)?[eE]\+?0?\d")
 LAYOUT = "a row is subject, path, object and count"
 
 
@@ -23,6 +24,8 @@ def _named_columns(header: list[str]) -> list[int]:
 
 
 def _count(cell: str) -> int:
+    if EXPONENT.fullmatch(cell) and float(cell).is_integer():
+        return int(float(cell))
     if not (found := COUNT.fullmatch(cell or "1")):
         raise UserError(f"the count {quote(cell)} is not a whole number above 0; {LAYOUT}")
     return int(re.sub(r"\D", "", found[1]))

@@ -87,7 +87,8 @@ def batch_loss(
     queries = query_vectors(settings.scorer, ends, vectors, ("object", "subject"))
     right = (queries * ends.flip(0)).sum(dim=2).flatten()
     wrong = linear(queries.flatten(0, 1), negatives, negatives.new_zeros(len(negatives)))
-    wrong = wrong.masked_fill(torch.from_numpy(batch.known).to(wrong.device), -torch.inf)
+    # Hidden from autograd, which saves two copies: the softmax gives these entries no gradient anyway.
+    wrong.detach().view(-1)[np.flatnonzero(batch.known)] = -torch.inf
     losses = -torch.cat([right[:, None], wrong], dim=1).log_softmax(dim=1)[:, 0].view(2, -1).sum(dim=0)
     losses = losses + settings.l2 * (ends * ends).sum(dim=(0, 2))
     of_facts, of_text = losses.split([len(batch.facts), len(batch.text)])

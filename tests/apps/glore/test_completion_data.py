@@ -59,7 +59,7 @@ def test_paths_are_counted_against_training_facts_only():
     [
         f"/m/1\t{FOUNDED}\t/m/2\t1200\n/m/2\t{OF}\t/m/3\t1\n",
         f"\ufeff/m/1\t{FOUNDED}\t/m/2\t1,200\r\n\r\n/m/2\t{OF}\t/m/3\r\n",
-        f"Mentions\nCount;Subject;Object;Path\n1200.0;/m/1;/m/2;{FOUNDED}\n1;/m/2;/m/3;<nmod>\n",
+        f"Mentions\nCount;Subject;Object;Path\n1200.0;/m/1;/m/2;{FOUNDED}\n1E+00;/m/2;/m/3;<nmod>\n",
     ],
     ids=["plain", "from Windows", "from a spreadsheet"],
 )
