@@ -1,6 +1,7 @@
 """The rationale graph against the same encoder without it: F1, the trigger's match, and a step's time.
 
-python -m benchmarks.rationale scores MODEL dialogre|crossre SEEDS [FLAGS OF `relspace finetune`]
+python -m benchmarks.rationale scores MODEL dialogre|crossre [FLAGS OF `relspace finetune`]
+python -m benchmarks.rationale baseline
 python -m benchmarks.rationale steps MODEL
 """
 
@@ -14,7 +15,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ import torch
 from benchmarks.data import DATA
 from benchmarks.timing import clocked
 from relspace.apps.cli import main as relspace
+from relspace.apps.score_output import headline
 from relspace.data.json_lines import write_instances
 from relspace.data.labels import no_relation_label
 from relspace.data.mentions import occurrences
@@ -38,9 +39,8 @@ from relspace.model.devices import choose_device
 from relspace.model.folder import load_model
 
 FILES = {"dialogre": "dialogre/{}.json*", "crossre": "crossre/*-{}.json"}
-# CrossRE's dev files have 66,000 pairs, and are scored after every epoch.
-MOST_DEV_ROWS = 8000
-NO_GRAPH = ["--omit-type-branch", "--omit-trigger-branch"]
+# CrossRE has 18,000, 66,000 and 76,000 pairs, 88% of them without a relation. DialogRE is within these.
+MOST_UNRELATED, MOST_DEV, MOST_TEST = 4000, 4000, 10_000
 
 
 def rows_of(name, part):
@@ -66,45 +66,43 @@ def commonest_trigger_present(train, test):
     return [found[row.text] for row in test]
 
 
-def scores(model, name, seeds, *flags):
-    train, dev, test = (rows_of(name, part) for part in ("train", "dev", "test"))
-    if any(row.trigger for row in test):
-        print("commonest trigger present:", trigger_match(test, commonest_trigger_present(train, test)))
-    dev = [dev[row] for row in sorted(np.random.default_rng(0).permutation(len(dev))[:MOST_DEV_ROWS])]
-    with tempfile.TemporaryDirectory() as temporary:
-        folder, found = Path(temporary), {"graph": [], "no graph": []}
-        for part, rows in (("train", train), ("dev", dev), ("test", test)):
-            write_instances(folder / f"{part}.jsonl", rows)
-        data = ["--train", folder / "train.jsonl", "--dev", folder / "dev.jsonl"]
-        for seed in range(42, 42 + int(seeds)):
-            for method, switches in (("graph", []), ("no graph", NO_GRAPH)):
-                out = folder / f"{method}-{seed}"
-                options = ["--recipe", "rationale", "--seed", seed, *switches, *flags]
-                run = report_of("finetune", "--model", model, *data, "--out", out, *options)["training"]
-                report = report_of("evaluate", "--model", out, "--data", folder / "test.jsonl")
-                found[method].append(report["score"])
-                print(
-                    f"{method}, seed {seed}: dev {run['dev_score']:.1f}, test {report['score']:.1f}",
-                    f"epoch {run['kept_epoch']}",
-                    run["graph"],
-                    report.get("triggers", ""),
-                    flush=True,
-                )
-    for method, each in found.items():
-        print(f"{method}: median {median(each):.1f}, {min(each):.1f} to {max(each):.1f}")
+def baseline():
+    train, test = rows_of("dialogre", "train"), rows_of("dialogre", "test")
+    print(trigger_match(test, commonest_trigger_present(train, test)))
+
+
+def sample(rows, most):
+    return [rows[row] for row in sorted(np.random.default_rng(0).permutation(len(rows))[:most])]
+
+
+def scores(model, name, *flags):
+    with tempfile.TemporaryDirectory() as folder:
+        train, dev, test, out = (
+            Path(folder, part) for part in ("train.jsonl", "dev.jsonl", "test.jsonl", "model")
+        )
+        rows = rows_of(name, "train")
+        unrelated = sample([row for row in rows if row.labels == ("NA",)], MOST_UNRELATED)
+        write_instances(train, [row for row in rows if row.labels != ("NA",)] + unrelated)
+        write_instances(dev, sample(rows_of(name, "dev"), MOST_DEV))
+        write_instances(test, sample(rows_of(name, "test"), MOST_TEST))
+        files = ["--model", model, "--train", train, "--dev", dev, "--out", out]
+        run = report_of("finetune", "--recipe", "rationale", *files, *flags)["training"]
+        report = report_of("evaluate", "--model", out, "--data", test)
+    print(f"{name} {' '.join(flags)}: dev {run['dev_score']:.1f}, test {headline(report)}")
+    print(run.get("graph"), report.get("triggers", ""))
 
 
 def plain_reason(head, features):
     """`RationaleHead.reason` as the formulas are written, with every node's state for every sentence."""
     context, u = features.tensor_split([head.context_width], 1)
-    found, scores = {}, {}
+    found, scores, nodes = {}, {}, head.vectors
     if head.parts.types:
         found["types"] = head.type_vector(context).tanh()
         scores["types"] = head.type_scores(found["types"])
     if head.parts.triggers:
-        found["triggers"], scores["triggers"] = u, u @ head.vectors["triggers"].T / head.width**0.5
+        found["triggers"], scores["triggers"] = u, u @ nodes["triggers"].T / head.width**0.5
     shares, edges = {kind: each.softmax(1) for kind, each in scores.items()}, dict(head.edges.named_buffers())
-    states = {kind: each.expand(len(features), -1, -1) for kind, each in head.vectors.items()}
+    states = {kind: each.expand(len(features), -1, -1) for kind, each in nodes.items()}
     if head.parts.rgcn and shares:
         for kind, gate in head.gates.items():
             injected = shares[kind][:, :, None] * found[kind][:, None]
@@ -162,4 +160,4 @@ def steps(model):
 
 
 if __name__ == "__main__":
-    {"scores": scores, "steps": steps}[sys.argv[1]](*sys.argv[2:])
+    {"scores": scores, "baseline": baseline, "steps": steps}[sys.argv[1]](*sys.argv[2:])

@@ -15,6 +15,8 @@ from relspace.model.marking import Marked
 from relspace.model.packing import concatenated_ranges
 
 NO_TOKEN = -1
+# oneDNN generates and keeps code for each new number of rows.
+ROWS_MULTIPLE = 64
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ class RationaleHead(Head):
             self.type_scores = nn.Linear(width, sizes["types"])
         if parts.triggers:
             self.end_scores = nn.Linear(width, 2)
+        if parts.triggers and parts.entity_states:  # whether there is a trigger depends on the pair
+            self.none_scores = nn.Linear(self.context_width, 2, bias=False)
         if parts.rgcn and self.branches:
             self.gates = nn.ModuleDict({kind: Gate(width) for kind in self.branches})
             self.rgcn = Rgcn(width, self.branches)
@@ -87,12 +91,14 @@ class RationaleHead(Head):
         if not self.parts.triggers:
             return context.ravel()
         choices = np.insert(marked.text_places, np.searchsorted(marked.text_places, starts), starts)
-        return np.concatenate([context.ravel(), choices])
+        filler = np.zeros(-(context.size + len(choices)) % ROWS_MULTIPLE, np.int64)
+        return np.concatenate([context.ravel(), choices, filler])
 
     def read(self, states: Tensor, marked: Marked) -> Reading:
         count = len(marked.markers)
         in_context = count * self.context_width // self.width
-        context, choices = states.split([in_context, len(states) - in_context])
+        in_choices = count + len(marked.text_places) if self.parts.triggers else 0
+        context, choices, _ = states.split([in_context, in_choices, len(states) - in_context - in_choices])
         context = context.reshape(count, -1)
         if not self.parts.triggers:
             return Reading(context)
@@ -106,7 +112,10 @@ class RationaleHead(Head):
         scores = states.new_full((2, sources.size), -torch.inf).index_copy(
             1, places, self.end_scores(choices).T
         )
-        ends = scores.view(2, count, -1).log_softmax(2)
+        scores = scores.view(2, count, -1)
+        if self.parts.entity_states:
+            scores[:, :, 0] += self.none_scores(context).T
+        ends = scores.log_softmax(2)
         trigger = F.embedding_bag(
             torch.arange(len(choices), device=states.device),
             choices,
@@ -121,17 +130,16 @@ class RationaleHead(Head):
 
     def reason(self, features: Tensor) -> Reasoning:
         context, scores, found = features[:, : self.context_width], {}, {}
+        nodes = self.vectors
         if self.parts.types:
             found["types"] = self.type_vector(context).tanh()
             scores["types"] = self.type_scores(found["types"])
         if self.parts.triggers:
             found["triggers"] = features[:, self.context_width :]
-            scores["triggers"] = F.linear(found["triggers"] / self.width**0.5, self.vectors["triggers"])
-        shares, relations = {kind: each.softmax(1) for kind, each in scores.items()}, self.vectors[RELATIONS]
+            scores["triggers"] = F.linear(found["triggers"] / self.width**0.5, nodes["triggers"])
+        shares, relations = {kind: each.softmax(1) for kind, each in scores.items()}, nodes[RELATIONS]
         if self.parts.rgcn and shares:
-            updated = {
-                kind: self.gates[kind](self.vectors[kind], shares[kind], found[kind]) for kind in shares
-            }
+            updated = {kind: self.gates[kind](nodes[kind], shares[kind], found[kind]) for kind in shares}
             relations = self.rgcn(updated, relations, dict(self.edges.named_buffers()))
         heard = [((shares[kind] @ self.toward_relations(kind))[:, None] @ relations)[:, 0] for kind in shares]
         logits = self.output(F.dropout(torch.cat([context, *heard], 1), DROPOUT, self.training))

@@ -77,13 +77,15 @@ class RationaleTraining:
             choices, shown = gold_choices(self.tokens[batch], part.cuts[:, :1], sources)
             surprise = -ends.gather(2, on_device(choices, logits)[..., None])[..., 0]
             losses["start_loss"], losses["end_loss"] = (surprise * on_device(shown, logits)[:, None]).mean(0)
-            nodes = np.where(shown, self.graph.row_triggers[batch], NO_NODE)
+            gold = on_device(np.where(shown, self.graph.row_triggers[batch], NO_NODE), logits)
+            matches = scores["triggers"]
             losses["match_loss"] = matching_loss(
-                vectors["triggers"],
-                self.head.vectors["triggers"],
-                scores["triggers"],
-                on_device(nodes, logits),
+                vectors["triggers"], self.head.vectors["triggers"], matches, gold
             )
+            # The margin moves two nodes a row, which leaves most triggers nearest to another's node.
+            losses["node_loss"] = F.cross_entropy(
+                matches, gold, ignore_index=NO_NODE, reduction="none"
+            ).mean()
         return logits, losses
 
 
@@ -122,14 +124,15 @@ def matching_loss(found: Tensor, nodes: Tensor, scores: Tensor, gold: Tensor) ->
 
 @torch.no_grad()
 def _start_at_names(head: RationaleHead, nodes: Nodes, model: StoredModel) -> None:
-    """Each node starts at its name's mean word embedding, at the scale of the encoder's states.
+    """Each node starts at its name's mean word embedding, centred, at the scale of the encoder's states.
 
-    At the embeddings' own scale, a vector's products with all nodes are near 0, and the match stays flat."""
+    At the embeddings' own scale, a vector's products with all nodes would be near 0."""
     words = model.weights[word_table_name(model.config, model.weights)].float()
     names = vars(nodes) | {"types": map(" ".join, nodes.types)}
     for kind, vectors in head.vectors.items():
         ids = [model.vocabulary.tokenizer.ids(name.replace("_", " ") or "none") for name in names[kind]]
         means = torch.stack([words[each].mean(0) if each else torch.randn_like(words[0]) for each in ids])
+        means -= words.mean(0)
         if words.shape[1] != head.width:  # ALBERT and ELECTRA embed words in fewer dimensions
             means = means @ torch.randn(words.shape[1], head.width)
         vectors.copy_(F.layer_norm(means, [head.width], eps=1e-12))

@@ -87,7 +87,7 @@ def test_the_graph_knows_training_rows_only(stored):
 def test_triggers_outside_the_window_add_no_loss(stored):
     rows = [sentence("a", "of", "b", [label]) for label in "xy"]
     rows = [replace(row, text=row.text + " the" * 20 + " wrote", trigger=(89, 94)) for row in rows]
-    log, names = Mock(), ("start_loss", "end_loss", "match_loss")
+    log, names = Mock(), ("start_loss", "end_loss", "match_loss", "node_loss")
     for length in (16, 64):
         fitted(stored, rows, log=log, epochs=1, max_length=length)
     cut, whole = (call.kwargs for call in log.write.call_args_list)

@@ -61,8 +61,10 @@ def test_packed_reading_equals_that_of_each_sentence_alone(stored, marking):
     for row, (start, stop) in enumerate(zip(marked.bounds, marked.bounds[1:], strict=False)):
         text = [place for place in marked.text_places if start <= place < stop]
         choices = states[[start, *text]]
-        shares = head.end_scores(choices).softmax(0).T
         context = states[[start, *marked.markers[row, ::2]]].flatten()
+        scores = head.end_scores(choices)
+        scores[0] += head.none_scores(context)
+        shares = scores.softmax(0).T
         torch.testing.assert_close(features[row], torch.cat([context, shares.mean(0) @ choices]))
         torch.testing.assert_close(ends[row, :, : len(choices)].exp(), shares)
         assert sentences.tokens[sources[row][sources[row] != NO_TOKEN]].tolist() == marked.ids[text].tolist()
