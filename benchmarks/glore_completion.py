@@ -24,6 +24,7 @@ from relspace.apps.glore.completion_ranking import by_frequency, figures, filter
 from relspace.apps.glore.completion_reading import read_knowledge
 from relspace.apps.glore.completion_settings import CompletionSettings
 from relspace.apps.glore.completion_training import train_completion
+from relspace.apps.glore.counted import CountedPairs
 
 SEEDS, SCORERS, PATHS = (42, 43, 44), ("distmult", "e", "e+distmult"), ("none", "free", "conv", "pretrained")
 TREX_EPOCHS, WIKI27K_EPOCHS = {"none": 20, "text": 10}, 20
@@ -65,6 +66,7 @@ def mentioned_first(knowledge):
 def trex(source=DATA / "lama_trex"):
     knowledge = read_knowledge(data=[Path(source)])
     encoder = own_encoder(knowledge)
+    encoder.pairs = CountedPairs()  # a pair that also has a held-out fact was counted without that fact
     print_row("mentioned first, then most frequent", [{"all": mentioned_first(knowledge)}])
     for scorer, paths in product(SCORERS[::-1], PATHS):
         settings = CompletionSettings(scorer, paths, epochs=TREX_EPOCHS.get(paths, TREX_EPOCHS["text"]))

@@ -36,6 +36,10 @@ class Knowledge:
     moved: int
     """Facts that were given in several parts, and now stand in the last of them only."""
 
+    def named(self, facts: np.ndarray) -> list[tuple[str, str, str]]:
+        columns = zip((self.entities, self.relations, self.entities), facts.T, strict=True)
+        return list(zip(*(names.take(numbers).to_pylist() for names, numbers in columns), strict=True))
+
 
 class Multimap:
     """Whole numbers to lists of whole numbers, looked up many at a time."""

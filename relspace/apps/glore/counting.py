@@ -8,7 +8,6 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-import orjson
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
@@ -53,7 +52,7 @@ def _count_task(table: pa.Table, counting: Any) -> pa.Table:
             notes = chunk.lines.decode()
         else:
             total.add(tally_chunk(_shared(counting), chunk))
-    return pa.table({"tally": [orjson.dumps(total.to_json())], "notes": [notes]})
+    return pa.Table.from_pylist([{**total.to_row(), "notes": notes}])
 
 
 def tallies_on_ray(
@@ -66,7 +65,7 @@ def tallies_on_ray(
     with closing(rows_on_ray(read, partial(_count_task, counting=ray.put(counting)), BLOCK_BYTES)) as rows:
         for row in rows:
             _print_notes(row["notes"])
-            yield Tally.from_json(orjson.loads(row["tally"]))
+            yield Tally.from_row(row)
 
 
 def _print_notes(notes: str) -> None:

@@ -12,10 +12,13 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
+from relspace.apps.glore.counted import CountedPairs
 from relspace.apps.glore.networks import Packed, PathNetwork, Shape
+from relspace.apps.glore.pairs import Triple
 from relspace.apps.glore.paths import tokens
 from relspace.apps.glore.scheme import check_scheme
 from relspace.data.files import create_bytes
+from relspace.data.instance import Instance
 from relspace.data.key_table import run_starts, spread
 from relspace.errors import UserError
 from relspace.model.devices import choose_device
@@ -77,10 +80,21 @@ class PathEncoder:
         self.network = PathNetwork(shape, len(vocabulary) + 1, len(relations)).to(self.device).eval()
         self.report: dict[str, Any] = {}
         """What training measured."""
+        self.pairs: CountedPairs | None = None
+        """Those of the graph that it was trained on."""
 
     @property
     def dimension(self) -> int:
         return self.shape.dimension
+
+    def counted(self, held_out: Sequence[Instance | Triple]) -> np.ndarray | None:
+        """For each instance or (head, relation, tail), whether the encoder's graph counted its entity pair.
+
+        A True is a leak, if the item is to be scored. Pairs match in either direction and whatever their
+        relation, by id or by name, so nothing that `count --exclude` was given is True. The result is None
+        if the graph did not record its pairs, as one read from GloRE's lines.
+        """
+        return self.pairs.holds(held_out) if self.pairs else None
 
     def embed(self, paths: Sequence[str]) -> np.ndarray:
         """A float32 row for each path."""
@@ -132,7 +146,10 @@ class PathEncoder:
             save_file(weights, partial / WEIGHTS)
             (partial / VOCABULARY).write_text("".join(f"{token}\n" for token in self.ids), encoding="utf-8")
             fields = {"shape": asdict(self.shape), "relations": self.relations, "scheme": self.scheme}
-            write_manifest(partial / MANIFEST, FORMAT_VERSION, fields | {"report": self.report})
+            if self.pairs:
+                self.pairs.save(partial)
+            fields |= {"has_pairs": bool(self.pairs), "report": self.report}
+            write_manifest(partial / MANIFEST, FORMAT_VERSION, fields)
 
     @classmethod
     def load(cls, folder: Path | str, device: str | None = None) -> Self:
@@ -144,9 +161,10 @@ class PathEncoder:
                 self = cls(Shape(**fields["shape"]), vocabulary, fields["relations"], fields["scheme"], place)
             self.network.load_state_dict(load_file(folder / WEIGHTS))
             self.report = fields["report"]
+            self.pairs = CountedPairs.load(folder) if fields.get("has_pairs") else None
         except torch.OutOfMemoryError:
             raise
-        except (ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+        except (ValueError, KeyError, TypeError, EOFError, RuntimeError, SafetensorError) as error:
             cause = " ".join(str(error).split())[:200]
             raise UserError(f"the path encoder in {folder} is damaged: {cause}") from None
         return self

@@ -12,6 +12,7 @@ from typing import Self
 
 from scipy import sparse
 
+from relspace.apps.glore.counted import CountedPairs
 from relspace.apps.glore.options import DEFAULT_PIPELINE, Filters
 from relspace.apps.glore.pairs import Triple
 from relspace.apps.glore.parsing import INSTANCES_AT_ONCE
@@ -42,6 +43,8 @@ class PathGraph:
     """Paths against relations. NONE is the class of pairs that have no relation."""
     report: dict[str, int] = field(default_factory=dict)
     """How many instances were read and counted, and how many were left out for each reason."""
+    pairs: CountedPairs | None = None
+    """The entity pairs that were counted, before --min-count. None if they are unknown."""
 
     @classmethod
     def of(
@@ -94,7 +97,9 @@ class PathGraph:
             (partial / PATHS).write_text("\n".join(self.edges.rows) + "\n", encoding="utf-8")
             sparse.save_npz(partial / COUNTS, self.edges.counts)
             fields = {"paths": len(self.edges.rows), "relations": self.edges.columns, "report": self.report}
-            write_manifest(partial / MANIFEST, FORMAT_VERSION, fields)
+            if self.pairs:
+                self.pairs.save(partial)
+            write_manifest(partial / MANIFEST, FORMAT_VERSION, fields | {"has_pairs": bool(self.pairs)})
 
     @classmethod
     def load(cls, place: Path | str) -> Self:
@@ -109,7 +114,8 @@ class PathGraph:
             counts.check_format()
             if counts.shape != (len(paths), len(fields["relations"])):
                 raise ValueError(f"{PATHS}, {COUNTS} and {MANIFEST} differ in size")
-            return cls(Cooccurrence(paths, fields["relations"], counts), fields["report"])
+            pairs = CountedPairs.load(place) if fields.get("has_pairs") else None
+            return cls(Cooccurrence(paths, fields["relations"], counts), fields["report"], pairs)
         except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise UserError(f"the graph in {place} is damaged: {error}") from None
 

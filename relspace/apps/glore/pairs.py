@@ -1,6 +1,7 @@
 """An instance's entity pair: its relations in a knowledge base, and whether it is held out."""
 
 import unicodedata
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -32,7 +33,7 @@ def _name_key(name: str) -> int:
     return _id_key(" ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split()))
 
 
-def _pair_keys(entities: np.ndarray) -> np.ndarray:
+def pair_keys(entities: np.ndarray) -> np.ndarray:
     return scramble(entities[..., 0]) ^ entities[..., 1]
 
 
@@ -46,6 +47,12 @@ def entity_keys(instances: Sequence[Instance]) -> np.ndarray:
     return np.array(keys, np.uint64).reshape(-1, 2, 2)
 
 
+def triple_keys(triples: Iterable[Triple]) -> np.ndarray:
+    """Shaped as `entity_keys`. A table's entities may be ids or names, so each is taken as both."""
+    rows = ((_id_key(head), _id_key(tail), _name_key(head), _name_key(tail)) for head, _, tail in triples)
+    return np.fromiter(rows, np.dtype((np.uint64, 4))).reshape(-1, 2, 2)
+
+
 class Facts:
     """Facts by their pairs' hashes, in plain arrays that Ray's workers share.
 
@@ -53,20 +60,21 @@ class Facts:
     """
 
     def __init__(self, triples: Iterable[Triple]) -> None:
-        numbers: dict[str, int] = {}
-        rows = (
-            (_id_key(h), _id_key(t), _name_key(h), _name_key(t), numbers.setdefault(r, len(numbers)))
-            for h, r, t in triples
-        )
-        table = np.fromiter(rows, np.dtype((np.uint64, 5)))
-        self.relations = list(numbers)
-        self._entities = np.unique(table[:, :4])
-        keys = _pair_keys(table[:, :4].reshape(-1, 2, 2)).ravel()
+        numbers, relations = dict[str, int](), array("i")
+
+        def noting_relations() -> Iterator[Triple]:
+            for triple in triples:
+                relations.append(numbers.setdefault(triple[1], len(numbers)))
+                yield triple
+
+        entities = triple_keys(noting_relations())
+        self.relations, self._entities = list(numbers), np.unique(entities)
+        keys = pair_keys(entities).ravel()
         order = np.argsort(keys)
-        self._keys, self._numbers = keys[order], table[:, 4].astype(np.int32).repeat(2)[order]
+        self._keys, self._numbers = keys[order], np.asarray(relations)[order // 2]
 
     def _ranges(self, entities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        keys = _pair_keys(entities)
+        keys = pair_keys(entities)
         starts = np.searchsorted(self._keys, keys)
         return starts, np.searchsorted(self._keys, keys, "right") - starts
 

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+import orjson
 
+from relspace.apps.glore.counted import CountedPairs
 from relspace.apps.glore.options import DEFAULT_PIPELINE, Filters
 from relspace.apps.glore.pairs import Facts, HeldOut, Triple, entity_keys, read_triples
 from relspace.apps.glore.parsing import Parser
@@ -37,22 +39,26 @@ class Tally:
     instances: int = 0
     met_tables: set[str] = field(default_factory=set)
     """The held-out tables with an entity that an instance has."""
+    pairs: CountedPairs = field(default_factory=CountedPairs)
 
     def add(self, other: "Tally") -> None:
         self.occurrences.update(other.occurrences)
         self.left_out.update(other.left_out)
         self.instances += other.instances
         self.met_tables |= other.met_tables
+        self.pairs.add(other.pairs)
 
-    def to_json(self) -> list[Any]:
+    def to_row(self) -> dict[str, bytes]:
         occurrences = [(*key, count) for key, count in self.occurrences.items()]
-        return [occurrences, self.left_out, self.instances, sorted(self.met_tables)]
+        counts = orjson.dumps([occurrences, self.left_out, self.instances, sorted(self.met_tables)])
+        return {"counts": counts, "pairs": self.pairs.keys.tobytes()}
 
     @classmethod
-    def from_json(cls, values: list[Any]) -> Self:
-        occurrences, left_out, instances, met_tables = values
+    def from_row(cls, row: dict[str, bytes]) -> Self:
+        occurrences, left_out, instances, met_tables = orjson.loads(row["counts"])
         counted = Counter({(path, tuple(labels)): count for path, labels, count in occurrences})
-        return cls(counted, Counter(left_out), instances, set(met_tables))
+        pairs = CountedPairs(np.frombuffer(row["pairs"], np.uint64))
+        return cls(counted, Counter(left_out), instances, set(met_tables), pairs)
 
 
 @dataclass(frozen=True)
@@ -102,6 +108,7 @@ class Counting:
         # A new parser for each batch, so that a parse does not depend on what a worker did before.
         parsed = Parser(self.pipeline).parse(instances[n].text for n in rows if paths[n] is NoPath.unparsed)
         parses = {text: Parse(text, *columns) for text, columns in parsed.items()}
+        counted = []
         for row in rows:
             instance, path = instances[row], paths[row]
             if path is NoPath.unparsed and instance.text in parses:
@@ -112,10 +119,12 @@ class Counting:
                 tally.left_out["too_long"] += 1
             else:
                 tally.occurrences[path, labels[row]] += 1
+                counted.append(instance)
+        tally.pairs = CountedPairs.of(counted)
         return tally
 
-    def edges(self, tally: Tally) -> tuple[Cooccurrence, dict[str, int]]:
-        """The whole corpus's graph, with NONE as its first column, and the counts of instances."""
+    def edges(self, tally: Tally) -> tuple[Cooccurrence, dict[str, int], CountedPairs]:
+        """The whole corpus's graph, with NONE as its first column, the counts of instances, and the pairs."""
         for name in self.held_out.tables if self.held_out else ():
             if name not in tally.met_tables:
                 raise UserError(
@@ -135,7 +144,7 @@ class Counting:
         if not relations:
             raise UserError(self._why_empty(tally.instances, left_out, bool(counted)))
         report = {"instances": tally.instances, "counted": totals.total() - rare, **left_out}
-        return Cooccurrence.of(counted, columns=[NONE, *relations]), report
+        return Cooccurrence.of(counted, columns=[NONE, *relations]), report, tally.pairs
 
     def _classes(self, label_sets: set[tuple[str, ...]]) -> dict[tuple[str, ...], list[str]]:
         found = {label for labels in label_sets for label in labels}

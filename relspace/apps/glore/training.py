@@ -167,5 +167,5 @@ def train_path_encoder(
             "held_out": training.held_out_scores(),
             "prior": training.held_out_scores(training.prior()),
         }
-    encoder.report = report
+    encoder.report, encoder.pairs = report, graph.pairs
     return encoder

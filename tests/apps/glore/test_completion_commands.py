@@ -95,7 +95,7 @@ def test_suggestions_are_new_facts(model, capsys):
 
 
 def test_an_encoder_that_counted_held_out_pairs_is_refused(tmp_path, capsys):
-    rows = [clause("Ada", f"verb{n}", "Acme", r, ids=(s, o)) for n, (s, r, o) in enumerate(FACTS)]
+    rows = [clause("Ada", "met", "Acme", r, ids=(s, o)) for s, r, o in FACTS]
     write_instances(data := tmp_path / "data.jsonl", rows)
     fit = ["complete", "--data", data, "--epochs", "1", "--out"]
     run(capsys, *fit, tmp_path / "split", "--paths", "none")
@@ -104,15 +104,24 @@ def test_an_encoder_that_counted_held_out_pairs_is_refused(tmp_path, capsys):
         run(capsys, "count", "--data", data, "--out", tmp_path / f"{name}-graph", *options)
         size = ["--layers", "1", "--width", "8", "--epochs", "1"]
         run(capsys, "train", "--graph", tmp_path / f"{name}-graph", "--out", tmp_path / name, *size)
-    assert "counted dev or test pairs" in refusal(
+    assert "counted the pairs of 26 dev or test facts" in refusal(
         capsys, *fit, tmp_path / "out", "--encoder", tmp_path / "leaky"
     )
     assert run(capsys, *fit, tmp_path / "out", "--encoder", tmp_path / "clean")["test"]["all"]["facts"] == 13
 
 
-def test_an_encoder_that_cannot_be_judged_needs_a_given_split(files, model, tmp_path, capsys):
-    drawn = {name: files[name] for name in ("--facts", "--text-lines")}
+def test_a_model_s_own_encoder_serves_its_own_split_only(files, model, tmp_path, capsys):
     encoder = ["--encoder", str(model / "encoder"), "--epochs", "1"]
+    drawn = {name: files[name] for name in ("--facts", "--text-lines")}
+    assert "has counted the pairs" in refusal(capsys, *complete(drawn, tmp_path / "out", *encoder))
+    assert run(capsys, *complete(files, tmp_path / "out", *encoder))["test"]["all"]["facts"] == 20
+
+
+def test_an_encoder_that_cannot_be_judged_needs_a_given_split(files, tmp_path, capsys):
+    drawn = {name: files[name] for name in ("--facts", "--text-lines")}
+    lines = write(tmp_path / "graph.tsv", [("<-nsubj>##born##<nmod>", "born", "1")])
+    run(capsys, "train", "--graph", lines, "--out", tmp_path / "encoder", "--width", "8", "--epochs", "1")
+    encoder = ["--encoder", str(tmp_path / "encoder"), "--epochs", "1"]
     assert "before the held-out facts were drawn" in refusal(
         capsys, *complete(drawn, tmp_path / "out", *encoder)
     )

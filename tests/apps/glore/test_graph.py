@@ -65,6 +65,26 @@ def test_a_held_out_pair_counts_for_nothing_in_either_direction(tmp_path, kind, 
     assert graph.report["held_out"] == 2
 
 
+@pytest.mark.parametrize(
+    ("item", "expected"),
+    [
+        (("Q4", "any", "Q3"), True),
+        (("BOLT", "any", "bo"), True),
+        (("Q3", "any", "Q2"), False),
+        (("Q1", "spouse", "Q3"), False),  # has no path
+        (clause("Firm", "pays", "Voss", ids=("Q4", "Q3")), True),
+        (clause("Bo", "left", "Bolt"), True),
+        (clause("Bo", "left", "Bolt", ids=("m.1", "m.2")), True),
+        (clause("Bo", "left", "Bolt", ids=("Q8", "Q9")), False),  # namesakes
+    ],
+)
+def test_the_counted_pairs_are_those_that_exclude_would_leave_out(tmp_path, item, expected):
+    PathGraph.of(CORPUS).save(tmp_path / "graph")
+    assert PathGraph.load(tmp_path / "graph").pairs.holds([item]).tolist() == [expected]
+    without = PathGraph.of(CORPUS, exclude=[item])
+    assert (without.report["counted"] < 5, without.pairs.holds([item]).tolist()) == (expected, [False])
+
+
 def test_filters():
     assert PathGraph.of(CORPUS, filters=Filters(max_length=4)).edges.rows == [FOUNDED, HIRED]
     assert PathGraph.of(CORPUS, filters=Filters(max_length=5)).report["too_long"] == 0
@@ -98,7 +118,7 @@ def test_a_graph_survives_its_folder_and_glore_s_lines(tmp_path):
     lines = "\ufeffMy graph\npath;relation;weight\n\n" + "".join(graph.lines()).replace("\t", ";")
     (tmp_path / "graph.tsv").write_text(lines, newline="\r\n")
     assert (PathGraph.load(tmp_path / "graph.tsv").edges.matrix() == graph.edges.matrix()).all()
-    for name in ("paths.txt", "counts.npz"):
+    for name in ("pairs.npy", "paths.txt", "counts.npz"):
         (tmp_path / "graph" / name).write_text("cut")
         with pytest.raises(UserError, match="damaged"):
             PathGraph.load(tmp_path / "graph")
@@ -136,7 +156,8 @@ def test_the_chunks_do_not_change_the_graph(tmp_path, monkeypatch):
         monkeypatch.setattr(chunks, "CHUNK_BYTES", size)
         monkeypatch.setattr(chunks, "INSTANCES_AT_ONCE", size % 4 + 1)
         monkeypatch.setattr(counting, "SECONDS_WITHOUT_RAY", float("inf"))
-        assert counts(counting.count_paths(files)) == counts(PathGraph.of(CORPUS * 2))
+        graph, whole = counting.count_paths(files), PathGraph.of(CORPUS * 2)
+        assert (counts(graph), graph.pairs.keys.tolist()) == (counts(whole), whole.pairs.keys.tolist())
 
 
 def test_ray_s_workers_count_what_one_process_does(tmp_path, monkeypatch):
@@ -160,3 +181,4 @@ def test_ray_s_workers_count_what_one_process_does(tmp_path, monkeypatch):
         with pytest.raises(UserError, match=r"^\S+parsed.jsonl, line 7: "):
             counting.count_paths(files[:1])
     assert (counts(there), there.report, len(sessions)) == (counts(here), here.report, 2)
+    assert there.pairs.keys.tolist() == here.pairs.keys.tolist()
