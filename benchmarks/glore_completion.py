@@ -18,9 +18,8 @@ from torch.nn import functional
 
 from benchmarks.data import DATA
 from relspace.apps.cli import main as relspace
-from relspace.apps.glore.completion_data import Multimap
 from relspace.apps.glore.completion_encoder import own_encoder
-from relspace.apps.glore.completion_ranking import by_frequency, figures, filtered_ranks, known_objects
+from relspace.apps.glore.completion_ranking import filtered_ranks, known_objects
 from relspace.apps.glore.completion_reading import read_knowledge
 from relspace.apps.glore.completion_settings import CompletionSettings
 from relspace.apps.glore.completion_training import train_completion
@@ -48,30 +47,15 @@ def measure(knowledge, settings, encoder=None):
     return reports[0]
 
 
-def mentioned_first(knowledge):
-    """No model: the entities that share a sentence with the subject, then the most frequent objects."""
-    heads, _, tails = knowledge.text.T
-    beside = Multimap(np.concatenate([heads, tails]), np.concatenate([tails, heads]))
-    frequency = by_frequency(knowledge.facts["train"], len(knowledge.entities))
-
-    def scorer(subjects, relations):
-        scores = frequency(subjects, relations)
-        scores[beside.find(subjects)] += len(knowledge.facts["train"])
-        return scores
-
-    known = known_objects(np.concatenate(list(knowledge.facts.values())))
-    return figures(filtered_ranks(scorer, knowledge.facts["test"], known))
-
-
 def trex(source=DATA / "lama_trex"):
     knowledge = read_knowledge(data=[Path(source)])
     encoder = own_encoder(knowledge)
     encoder.pairs = CountedPairs()  # a pair that also has a held-out fact was counted without that fact
-    print_row("mentioned first, then most frequent", [{"all": mentioned_first(knowledge)}])
     for scorer, paths in product(SCORERS[::-1], PATHS):
         settings = CompletionSettings(scorer, paths, epochs=TREX_EPOCHS.get(paths, TREX_EPOCHS["text"]))
         report = measure(knowledge, settings, encoder if paths == "pretrained" else None)
     print_row("most frequent object", [{"all": report["most_frequent_object"]}])
+    print_row("mentioned first, then most frequent", [{"all": report["mentioned_first"]}])
     unseen = np.mean(~np.isin(knowledge.facts["test"][:, 0], knowledge.facts["train"][:, ::2]))
     print(
         {rows: each["facts"] for rows, each in report.items()}, f"subjects in no training fact: {unseen:.1%}"

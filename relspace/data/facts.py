@@ -67,19 +67,27 @@ def strings(column: pa.ChunkedArray) -> Iterator[str]:
     return chain.from_iterable(chunk.to_pylist() for chunk in column.chunks)
 
 
-def _columns(rows: Iterator[tuple[str, str, str]], on_rows: OnRows) -> list[pa.ChunkedArray]:
+def plain_name(value: str) -> str:
     """Values that look the same, but for the kind of space or accent, become the same."""
+    return " ".join(unicodedata.normalize("NFC", value).split())
+
+
+def tidy_columns(
+    rows: Iterator[tuple[str, str, str]], on_rows: OnRows = lambda _: None
+) -> list[pa.ChunkedArray]:
+    """Rows of stripped cells as columns of plain names."""
     chunks: list[list[pa.Array]] = [[], [], []]
     while batch := list(islice(rows, VALUES_AT_ONCE)):
         for column, values in zip(chunks, zip(*batch, strict=True), strict=True):
             if not (together := "".join(values)).isascii() or "  " in together:
-                values = tuple(" ".join(unicodedata.normalize("NFC", value).split()) for value in values)
+                values = tuple(map(plain_name, values))
             column.append(pa.array(values, pa.large_string()))
         on_rows(len(batch))
     return [pa.chunked_array(column, pa.large_string()) for column in chunks]
 
 
-def _rows(path: Path) -> Rows:
+def cell_rows(path: Path) -> Rows:
+    """Of a table, or of JSON records with their keys as the header."""
     if (records := keyed_records(path)) is None:
         return table_rows(path)
     opening = list(islice(records, VALUES_AT_ONCE))
@@ -91,7 +99,7 @@ def _rows(path: Path) -> Rows:
     return chain([(0, header)], rows)
 
 
-def _split_header(rows: Rows, is_header: Callable[[list[str]], bool]) -> tuple[list[str] | None, Rows]:
+def split_header(rows: Rows, is_header: Callable[[list[str]], bool]) -> tuple[list[str] | None, Rows]:
     """The bare names of the columns, if there is a header, and the rows below it or below any titles."""
     opening = list(islice(rows, TITLE_ROWS))
     for number, (_, cells) in enumerate(opening):
@@ -105,7 +113,7 @@ def _split_header(rows: Rows, is_header: Callable[[list[str]], bool]) -> tuple[l
     return None, ((line, cells[margin:]) for line, cells in rows) if margin else rows
 
 
-def _role_columns(header: list[str], by_id: bool) -> list[int]:
+def role_columns(header: list[str], by_id: bool) -> list[int]:
     """The columns of head, relation and tail, as far as they are there."""
     found = []
     for role, words in ROLES.items():
@@ -135,9 +143,9 @@ def _fact_cells(path: Path, rows: Rows, columns: list[int], width: int) -> Itera
 
 def read_facts(path: Path, by_id: bool = False, on_rows: OnRows = lambda _: None) -> list[pa.ChunkedArray]:
     """Heads, relations and tails. Where a table has both ids and names of entities, `by_id` chooses."""
-    header, rows = _split_header(_rows(path), lambda cells: len(_role_columns(cells, by_id)) == len(ROLES))
-    layout = (_role_columns(header, by_id), len(header)) if header else ([0, 1, 2], 3)
-    facts = _columns(_fact_cells(path, rows, *layout), on_rows)
+    header, rows = split_header(cell_rows(path), lambda cells: len(role_columns(cells, by_id)) == len(ROLES))
+    layout = (role_columns(header, by_id), len(header)) if header else ([0, 1, 2], 3)
+    facts = tidy_columns(_fact_cells(path, rows, *layout), on_rows)
     if not len(facts[0]):
         raise UserError(f"{path} holds no facts")
     if not header and len(facts[0]) >= ROWS_TO_JUDGE_ORDER:
@@ -187,8 +195,8 @@ def _name_cells(path: Path, header: list[str] | None, rows: Rows) -> Iterator[tu
 
 def read_names(path: Path, on_rows: OnRows = lambda _: None) -> Names:
     """Rows of an id and its names. In a file of one column, each name is its own id."""
-    header, rows = _split_header(_rows(path), _is_names_header)
-    ids, names, types = _columns(_name_cells(path, header, rows), on_rows)
+    header, rows = split_header(cell_rows(path), _is_names_header)
+    ids, names, types = tidy_columns(_name_cells(path, header, rows), on_rows)
     if not len(ids):
         raise UserError(f"{path} holds no names")
     return Names(ids, names if pc.any(pc.not_equal(names, "")).as_py() else ids, types)
@@ -208,12 +216,12 @@ def _are_names(ids: pa.Array) -> bool:
     return 10 * names >= len(sample)
 
 
-def _check_spellings(path: Path, relations: list[str]) -> None:
+def check_spellings(source: Path | str, relations: list[str]) -> None:
     spellings: dict[str, str] = {}
     for relation in relations:
         if (earlier := spellings.setdefault(spelling_key(relation), relation)) != relation:
             raise UserError(
-                f"{path} has the relations {quote(earlier)} and {quote(relation)}; use one spelling"
+                f"{source} has the relations {quote(earlier)} and {quote(relation)}; use one spelling"
             )
 
 
@@ -224,7 +232,7 @@ def read_knowledge_base(
     table = read_names(names_path, on_rows) if names_path else None
     entities, numbers = _numbered(heads, tails, *([table.ids] if table else []))
     relations, (relation_numbers,) = _numbered(labels)
-    _check_spellings(facts_path, relations.to_pylist())
+    check_spellings(facts_path, relations.to_pylist())
     facts = np.stack([numbers[0], relation_numbers, numbers[1]], axis=1)
     names, named, types = [], [], None
     if table:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from relspace.data.facts import _columns, _role_columns, _rows, _split_header
+from relspace.data.facts import cell_rows, role_columns, split_header, tidy_columns
 from relspace.data.files import error_at, quote
 from relspace.errors import UserError
 
@@ -20,7 +20,7 @@ LAYOUT = "a row is subject, path, object and count"
 
 
 def _named_columns(header: list[str]) -> list[int]:
-    return _role_columns(["relation" if name in PATH_COLUMNS else name for name in header], by_id=True)
+    return role_columns(["relation" if name in PATH_COLUMNS else name for name in header], by_id=True)
 
 
 def _count(cell: str) -> int:
@@ -33,7 +33,7 @@ def _count(cell: str) -> int:
 
 def read_text_triples(path: Path, read_path: Callable[[str], str] = str) -> pa.Table:
     """Columns head, path, tail and count, which is 1 if not given. `read_path` sees each path once."""
-    header, rows = _split_header(_rows(path), lambda cells: len(_named_columns(cells)) == 3)
+    header, rows = split_header(cell_rows(path), lambda cells: len(_named_columns(cells)) == 3)
     head, middle, tail, counted, width = 0, 1, 2, 3, 4
     if header:
         (head, middle, tail), width = _named_columns(header), len(header)
@@ -57,7 +57,7 @@ def read_text_triples(path: Path, read_path: Callable[[str], str] = str) -> pa.T
             counts.append(numbers[cells[counted]])
             yield cells[head], paths[cells[middle]], cells[tail]
 
-    columns = _columns(triples(), lambda _: None)
+    columns = tidy_columns(triples())
     if not counts:
         raise UserError(f"{path} holds no textual triples")
     return pa.table([*columns, pa.array(counts, pa.int64())], ["head", "path", "tail", "count"])

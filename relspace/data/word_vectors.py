@@ -1,11 +1,14 @@
 """Word vectors in the text layout of GloVe and word2vec."""
 
+import re
 from collections.abc import Container
 from pathlib import Path
 
 import numpy as np
 
 from relspace.data.files import error_at, numbered_lines
+
+FRACTION = re.compile(r"-?\d\.\d+(e-?\d+)?")
 
 
 def read_word_vectors(path: Path, wanted: Container[str] | None = None) -> dict[str, np.ndarray]:
@@ -23,7 +26,9 @@ def read_word_vectors(path: Path, wanted: Container[str] | None = None) -> dict[
             vector = np.array(cells[-width:], np.float32)
         except ValueError:
             vector = np.array([np.nan])
-        if len(cells) <= width or not np.isfinite(vector).all():
+        # Some of GloVe's words hold spaces, but none ends in a decimal fraction.
+        extra_number = len(cells) > width + 1 and FRACTION.fullmatch(cells[-width - 1])
+        if not 0 < width < len(cells) or extra_number or not np.isfinite(vector).all():
             raise error_at(
                 path, number, "a line of word vectors is a word, then as many numbers as on the others"
             )

@@ -4,7 +4,7 @@ Where the chunks end depends on the files alone. A file that already holds parse
 so that the workers share the cost of decoding it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -13,17 +13,15 @@ import orjson
 
 from relspace.apps.glore.parsing import INSTANCES_AT_ONCE
 from relspace.apps.glore.paths import NoPath, Parse
-from relspace.apps.glore.tally import Counting, Tally
 from relspace.data.files import MAX_ROW_CHARACTERS, error_at, open_bytes
 from relspace.data.instance import Instance
 from relspace.data.json_lines import from_record, to_record
 from relspace.data.options import ReadOptions
-from relspace.data.reading import ReadReport, read_instances
+from relspace.data.reading import ReadReport, expand_paths, read_instances
 from relspace.data.report import ROW_ERRORS, explain
+from relspace.errors import UserError
 
-# Over half a second of work, since a worker waits about a tenth of one for its next task.
-CHUNK_BYTES = 24 * 2**20
-PARSED_BYTES_A_SECOND = 40e6
+CHUNK_BYTES = 2 * 2**20
 CONVERTED = "--data"
 COLUMNS = ("start", "end", "parent", "dependency")
 
@@ -33,57 +31,64 @@ class Chunk(NamedTuple):
     first_line: int
     lines: bytes
 
-    @property
-    def seconds(self) -> float:
-        """Roughly what counting it costs one core, which is mostly parsing."""
-        return 1.5 if self.file == CONVERTED else len(self.lines) / PARSED_BYTES_A_SECOND
+    def decode(self, labelled: bool = False) -> tuple[list[Instance], list[str | NoPath]]:
+        """The instances, without their words, and the paths in their own parses."""
+        instances, paths = list[Instance](), list[str | NoPath]()
+        latest, parse = None, None
+        for number, line in enumerate(self.lines.split(b"\n"), self.first_line):
+            if not line or line.isspace():
+                continue
+            try:
+                record = orjson.loads(line)
+                words = record.pop("words", None)  # making a `Word` of each would cost more than the rest
+                instance = from_record(record)
+                if labelled and not instance.labels:
+                    raise UserError("the row has no label")
+                if (instance.text, words) != latest:
+                    latest = instance.text, words
+                    parse = Parse(instance.text, *[words[name] for name in COLUMNS]) if words else None
+                paths.append(parse.path(instance.head, instance.tail) if parse else NoPath.unparsed)
+            except ROW_ERRORS as error:
+                raise error_at(Path(self.file), number, explain(error)) from None
+            instances.append(instance)
+        return instances, paths
 
 
 def _is_written_by_parse(path: Path) -> bool:
-    if path.is_dir():
-        return False
     with open_bytes(path) as file:
         try:
-            return {"text", "h", "t", "words", "path"} <= orjson.loads(
-                file.readline(MAX_ROW_CHARACTERS)
-            ).keys()
+            keys = orjson.loads(file.readline(MAX_ROW_CHARACTERS)).keys()
         except ROW_ERRORS:
             return False
+    return {"text", "h", "t", "words", "path"} <= keys
 
 
-def _cut(path: Path) -> Iterator[Chunk]:
+def _cut(path: Path, size: int) -> Iterator[Chunk]:
     line = 1
     with open_bytes(path) as file:
-        while lines := file.read(CHUNK_BYTES) + file.readline(MAX_ROW_CHARACTERS):
+        while lines := file.read(size) + file.readline(MAX_ROW_CHARACTERS):
             yield Chunk(str(path), line, lines)
             line += lines.count(b"\n")
 
 
-def read_chunks(paths: Sequence[Path], options: ReadOptions, report: ReadReport) -> Iterator[Chunk]:
-    as_written = options == ReadOptions(no_relation=options.no_relation)
-    cut = [path for path in paths if as_written and _is_written_by_parse(path)]
-    for path in cut:
-        yield from _cut(path)
-    instances = read_instances([path for path in paths if path not in cut], options, report=report)
-    while lines := [orjson.dumps(to_record(each)) for each in islice(instances, INSTANCES_AT_ONCE)]:
+def as_chunks(instances: Iterable[Instance]) -> Iterator[Chunk]:
+    remaining = iter(instances)
+    while lines := [orjson.dumps(to_record(each)) for each in islice(remaining, INSTANCES_AT_ONCE)]:
         yield Chunk(CONVERTED, 1, b"\n".join(lines))
 
 
-def tally_chunk(counting: Counting, chunk: Chunk) -> Tally:
-    instances, paths = list[Instance](), list[str | NoPath]()
-    latest, parse = None, None
-    for number, line in enumerate(chunk.lines.split(b"\n"), chunk.first_line):
-        if not line or line.isspace():
-            continue
-        try:
-            record = orjson.loads(line)
-            words = record.pop("words", None)  # as columns: making a `Word` of each costs more than the rest
-            instance = from_record(record)
-            if (instance.text, words) != latest:
-                latest = instance.text, words
-                parse = Parse(instance.text, *(words[name] for name in COLUMNS)) if words else None
-            paths.append(parse.path(instance.head, instance.tail) if parse else NoPath.unparsed)
-        except ROW_ERRORS as error:
-            raise error_at(Path(chunk.file), number, explain(error)) from None
-        instances.append(instance)
-    return counting.tally(instances, paths)
+def read_chunks(
+    paths: Sequence[Path],
+    options: ReadOptions,
+    report: ReadReport | None = None,
+    *,
+    labelled: bool = False,
+    size: int | None = None,
+) -> Iterator[Chunk]:
+    """As `read_instances`, but the files from `parse` come first, about `size` bytes at a time."""
+    as_written = options == ReadOptions(no_relation=options.no_relation)
+    cut = [path for path in paths if as_written and all(map(_is_written_by_parse, expand_paths(path)))]
+    for path in expand_paths(cut):
+        yield from _cut(path, size or CHUNK_BYTES)
+    others = [path for path in paths if path not in cut]
+    yield from as_chunks(read_instances(others, options, report=report, labelled=labelled))

@@ -26,13 +26,14 @@ from relspace.apps.glore.completion_network import ROLES, query_vectors
 from relspace.apps.glore.completion_ranking import (
     Figures,
     by_frequency,
+    by_mention,
     figures,
     filtered_ranks,
     known_objects,
 )
 from relspace.apps.glore.completion_settings import MANIFEST, ScorerName
+from relspace.data.facts import plain_name
 from relspace.data.files import quote
-from relspace.data.labels import tidy
 from relspace.errors import UserError
 from relspace.finetune.recipes import check_positive
 from relspace.kernels.products import linear
@@ -166,16 +167,17 @@ class CompletionModel:
     def report(self, facts: np.ndarray) -> dict[str, Figures]:
         """The figures of held-out facts, given by position, on the queries (head, relation, ?)."""
         known = known_objects(np.concatenate([self._known, facts]))
-        ranks, mentioned = (
-            filtered_ranks(self.scores, facts, known),
-            np.isin(unordered_pairs(facts), self.mentioned),
-        )
-        baseline = by_frequency(self.facts["train"], len(self.entities))
+        ranks = filtered_ranks(self.scores, facts, known)
+        mentioned = np.isin(unordered_pairs(facts), self.mentioned)
+        train, count = self.facts["train"], len(self.entities)
+        baselines = {"most_frequent_object": by_frequency(train, count)}
+        if len(self.mentioned):
+            baselines["mentioned_first"] = by_mention(train, self.mentioned, count)
         return {
             "all": figures(ranks),
             "with_mention": figures(ranks[mentioned]),
             "without_mention": figures(ranks[~mentioned]),
-            "most_frequent_object": figures(filtered_ranks(baseline, facts, known)),
+            **{name: figures(filtered_ranks(scorer, facts, known)) for name, scorer in baselines.items()},
         }
 
     def evaluate(self, facts: pa.Table) -> dict[str, Any]:
@@ -214,7 +216,7 @@ def _extended(names: pa.Array, more: pa.Array) -> pa.Array:
 
 
 def _position(names: pa.Array, name: str | None, kind: str) -> int:
-    name = " ".join((tidy(name) or "").encode(errors="replace").decode().split())
+    name = plain_name((name or "").encode(errors="replace").decode())
     if (position := pc.index(names, name).as_py()) < 0:
         alike = names.filter(pc.match_substring(names, name, ignore_case=True))
         examples = (alike if len(alike) else names)[:5].to_pylist()

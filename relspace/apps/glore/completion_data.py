@@ -1,14 +1,13 @@
 """Facts and textual triples as rows of numbers, with each fact in exactly one of train, dev and test."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from relspace.apps.glore.completion_settings import Split
-from relspace.data.facts import _check_spellings
+from relspace.data.facts import check_spellings
 from relspace.data.files import quote
 from relspace.data.key_table import spread
 from relspace.errors import UserError
@@ -104,7 +103,7 @@ def gather(
     given = {part: table for part, table in zip(PARTS, (facts, dev, test), strict=True) if table is not None}
     entities = vocabulary(*(table[end] for table in (*given.values(), text) for end in ("head", "tail")))
     relations, paths = vocabulary(*(table["relation"] for table in given.values())), vocabulary(text["path"])
-    _check_spellings(Path("the knowledge base"), relations.to_pylist())
+    check_spellings("the knowledge base", relations.to_pylist())
     distinct, inverse = numbered(pa.concat_tables(given.values()), entities, relations)
     parts, moved = np.full(len(distinct), -1), np.zeros(len(distinct), bool)
     for part, rows in zip(given, np.split(inverse, np.cumsum([*map(len, given.values())])), strict=False):

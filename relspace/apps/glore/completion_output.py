@@ -10,10 +10,11 @@ ROWS = {
     "with_mention": "with a mention",
     "without_mention": "without a mention",
     "most_frequent_object": "baseline: most frequent object",
+    "mentioned_first": "baseline: mentioned, then frequent",
 }
 
 
 def print_figures(part: str, report: Mapping[str, Any]) -> None:
-    shown = ROWS if report["with_mention"]["facts"] else ("all", "most_frequent_object")
+    shown = ROWS if "mentioned_first" in report else ("all", "most_frequent_object")
     rows = ((ROWS[name], *report[name].values()) for name in shown)
     print_table((part, "facts", "MRR", "Hits@1", "Hits@10"), rows)

@@ -59,3 +59,19 @@ def by_frequency(training: np.ndarray, entities: int) -> Scorer:
         return torch.from_numpy(scores)
 
     return scorer
+
+
+def by_mention(training: np.ndarray, mentioned: np.ndarray, entities: int) -> Scorer:
+    """The baseline with text: the entities that share a path with the subject, each group by frequency."""
+    ends = mentioned >> 32, mentioned & 0xFFFFFFFF
+    beside, frequency = (
+        Multimap(np.concatenate(ends), np.concatenate(ends[::-1])),
+        by_frequency(training, entities),
+    )
+
+    def scorer(subjects: np.ndarray, relations: np.ndarray) -> Tensor:
+        scores = frequency(subjects, relations)
+        scores[beside.find(subjects)] += scores.max() + 1
+        return scores
+
+    return scorer

@@ -7,11 +7,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from relspace.apps.glore.chunks import as_chunks, read_chunks
 from relspace.apps.glore.completion_data import FACTS, TEXT, Knowledge, gather, vocabulary
 from relspace.apps.glore.completion_settings import Split
 from relspace.apps.glore.completion_text import Sentences
 from relspace.apps.glore.options import DEFAULT_PIPELINE
-from relspace.apps.glore.parsing import with_parses
 from relspace.apps.glore.paths import read_path
 from relspace.data.facts import read_facts
 from relspace.data.instance import Instance
@@ -48,9 +48,17 @@ def _by_kind(paths: Paths, options: ReadOptions) -> tuple[list[Path], list[Path]
     return sentences, [path for path in files if path not in sentences]
 
 
-def _no_relation(parts: Sequence[Sentences], options: ReadOptions) -> str | None:
-    labels = vocabulary(*(each.labels for each in parts)).to_pylist()
-    return no_relation_label(labels, options.no_relation) if labels else None
+def _scored_sentences(files: Paths, options: ReadOptions, pipeline: str | None = None) -> Sentences:
+    return Sentences.of(as_chunks(read_every_row(files, options, labelled=True)), pipeline, labelled=True)
+
+
+def _related(tables: list[pa.Table], options: ReadOptions) -> list[pa.Table]:
+    """Without the rows that say that there is no relation."""
+    labels = vocabulary(*(table["relation"] for table in tables)).to_pylist()
+    none = no_relation_label(labels, options.no_relation) if labels else None
+    return (
+        tables if none is None else [table.filter(pc.not_equal(table["relation"], none)) for table in tables]
+    )
 
 
 def read_knowledge(
@@ -70,19 +78,18 @@ def read_knowledge(
     held_out = [_by_kind(paths, options) for paths in (dev, test)]
     tables = [_fact_tables(paths, by_id) for paths in (facts, *(others for _, others in held_out))]
     lines = [read_text_triples(path, read_path) for path in expand_paths(text_lines)]
-    streams = [
-        read_instances(data, options, labelled=not facts),
-        *(read_every_row(files, options, labelled=True) for files, _ in held_out),
+    parts = [
+        Sentences.of(read_chunks(data, options, labelled=not facts), pipeline, labelled=not facts),
+        *(_scored_sentences(files, options, pipeline) for files, _ in held_out),
     ]
-    parts = [Sentences.of(with_parses(stream, pipeline)) for stream in streams]
     if missing := sum(each.table["path"].null_count for each in parts):
         print(
             f"no path: {missing:,} of {sum(len(each.table) for each in parts):,} sentences", file=sys.stderr
         )
     entities = vocabulary(*(table[end] for table in tables for end in ("head", "tail"))) if facts else None
-    none = _no_relation(parts, options)
     for number in range(bool(facts), len(parts)):  # beside a table of facts, `data` needs no labels
-        tables[number] = pa.concat_tables([tables[number], parts[number].facts(none, entities)])
+        tables[number] = pa.concat_tables([tables[number], parts[number].facts(entities)])
+    tables = _related(tables, options)
     text = pa.concat_tables([TEXT.empty_table(), *lines, *(each.text(entities) for each in parts)])
     return gather(tables[0], text, tables[1] if dev else None, tables[2] if test else None, split)
 
@@ -90,7 +97,7 @@ def read_knowledge(
 def read_test_facts(paths: Paths, entities: pa.Array, options: ReadOptions = DEFAULT_OPTIONS) -> pa.Table:
     """From tables or labelled sentences, by ids or by names: whichever are more among `entities`."""
     files, others = _by_kind(paths, options)
-    sentences = Sentences.of(read_every_row(files, options, labelled=True))
+    sentences = _scored_sentences(files, options)
     tables = (_fact_tables(others, by_id) for by_id in (True, False))
     table = max(tables, key=lambda each: pc.is_in(entities, vocabulary(each["tail"])).true_count)
-    return pa.concat_tables([table, sentences.facts(_no_relation([sentences], options), entities)])
+    return _related([pa.concat_tables([table, sentences.facts(entities)])], options)[0]

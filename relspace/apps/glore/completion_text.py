@@ -1,24 +1,24 @@
 """What completion keeps of sentences: their entities, their paths and their labels."""
 
-import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
 from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from relspace.apps.glore.chunks import Chunk
 from relspace.apps.glore.completion_data import FACTS, TEXT, vocabulary
-from relspace.apps.glore.paths import shortest_path
-from relspace.data.instance import Instance
+from relspace.apps.glore.parsing import paths_by_parsing
+from relspace.apps.glore.workers import on_all_cores
+from relspace.data.facts import plain_name
 from relspace.runtime.progress import Progress
 
 SENTENCES = pa.schema(
     dict.fromkeys(("head_id", "tail_id", "head_name", "tail_name", "path"), pa.large_string())
     | {"labels": pa.list_(pa.large_string())}
 )
-ROWS_AT_ONCE = 2**11
 
 
 @dataclass(frozen=True)
@@ -31,17 +31,14 @@ class Sentences:
     table: pa.Table
 
     @classmethod
-    def of(cls, instances: Iterable[Instance]) -> Self:
-        rows, batches = _rows(instances), []
+    def of(cls, chunks: Iterable[Chunk], pipeline: str | None, labelled: bool) -> Self:
+        """Without a `pipeline`, rows that have no parse get no path."""
+        batches = []
         with Progress("reading") as progress:
-            while batch := list(islice(rows, ROWS_AT_ONCE)):
-                batches.append(pa.record_batch(list(zip(*batch, strict=True)), schema=SENTENCES))
+            for batch in on_all_cores(partial(_batch, pipeline=pipeline, labelled=labelled), chunks):
+                batches.append(batch)
                 progress.advance(len(batch))
         return cls(pa.Table.from_batches(batches, SENTENCES))
-
-    @property
-    def labels(self) -> pa.ChunkedArray:
-        return pc.list_flatten(self.table["labels"])
 
     def _ends(self, entities: pa.Array | None) -> list[pa.ChunkedArray]:
         names = [self.table["head_name"], self.table["tail_name"]]
@@ -51,12 +48,11 @@ class Sentences:
         choices = ([_spelt_as(end, entities) for end in ends] for ends in (ids, names))
         return max(choices, key=lambda ends: pc.is_in(entities, vocabulary(*ends)).true_count)
 
-    def facts(self, no_relation: str | None, entities: pa.Array | None = None) -> pa.Table:
+    def facts(self, entities: pa.Array | None = None) -> pa.Table:
         """What the labels say."""
-        rows = pc.list_parent_indices(self.table["labels"])
-        heads, tails = (end.take(rows) for end in self._ends(entities))
-        facts = pa.table([heads, self.labels, tails], schema=FACTS)
-        return facts if no_relation is None else facts.filter(pc.not_equal(self.labels, no_relation))
+        labels = self.table["labels"]
+        heads, tails = (end.take(pc.list_parent_indices(labels)) for end in self._ends(entities))
+        return pa.table([heads, pc.list_flatten(labels), tails], schema=FACTS)
 
     def text(self, entities: pa.Array | None = None) -> pa.Table:
         """A row for each sentence with a path."""
@@ -71,9 +67,16 @@ def _spelt_as(names: pa.ChunkedArray, entities: pa.Array) -> pa.ChunkedArray:
     return pc.if_else(pc.is_in(names, entities), names, pc.coalesce(alike, names))
 
 
-def _rows(instances: Iterable[Instance]) -> Iterator[tuple[object, ...]]:
-    for each in instances:
-        ends = each.head.id, each.tail.id, each.name(each.head), each.name(each.tail)
-        # Spelt as the reader of facts spells them.
-        spelt = (end and " ".join(unicodedata.normalize("NFC", end).split()) for end in ends)
-        yield *spelt, shortest_path(each), each.labels
+def _batch(chunk: Chunk, pipeline: str | None, labelled: bool) -> pa.RecordBatch:
+    instances, paths = chunk.decode(labelled)
+    if pipeline:
+        paths = paths_by_parsing(instances, paths, pipeline)
+    ends = (
+        [each.head.id for each in instances],
+        [each.tail.id for each in instances],
+        [each.name(each.head) for each in instances],
+        [each.name(each.tail) for each in instances],
+    )
+    columns = [[name and plain_name(name) for name in names] for names in ends]
+    found = [path if isinstance(path, str) else None for path in paths]
+    return pa.record_batch([*columns, found, [each.labels for each in instances]], schema=SENTENCES)

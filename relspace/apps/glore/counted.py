@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from relspace.apps.glore.pairs import Triple, entity_keys, pair_keys, triple_keys
+from relspace.apps.glore.pairs import Triple, entity_keys, pair_hashes, triple_keys
 from relspace.data.instance import Instance
 from relspace.data.key_table import Keys, run_starts
 from relspace.data.overlap import id_pair, needs_names
@@ -22,7 +22,7 @@ def _keys(items: Sequence[Instance | Triple]) -> tuple[Keys, np.ndarray]:
     entities[are_instances] = entity_keys(instances)
     entities[~are_instances] = triple_keys(each for each in items if not isinstance(each, Instance))
     linked[are_instances] = [not needs_names(id_pair(each)) for each in instances]
-    return pair_keys(np.sort(entities)), linked
+    return pair_hashes(np.sort(entities)), linked
 
 
 def _distinct(keys: Keys) -> Keys:

@@ -1,28 +1,30 @@
-"""Counting a corpus on Ray Data: one task reads, many parse and count, and this process adds up."""
+"""Counting a corpus: one task reads, many parse and count, and this process adds up."""
 
 import sys
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import lru_cache, partial
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from relspace.apps.glore.chunks import Chunk, read_chunks, tally_chunk
+from relspace.apps.glore.chunks import Chunk, read_chunks
 from relspace.apps.glore.graph import NO_FILTERS, PathGraph
 from relspace.apps.glore.options import DEFAULT_PIPELINE, Filters
 from relspace.apps.glore.tally import Counting, Tally
+from relspace.apps.glore.workers import on_all_cores
 from relspace.data.options import ReadOptions
-from relspace.data.reading import DEFAULT_OPTIONS, ReadReport, read_instances
+from relspace.data.reading import DEFAULT_OPTIONS, ReadReport, expand_paths, read_instances
 from relspace.runtime.progress import Progress
 from relspace.runtime.ray_data import rows_on_ray
 from relspace.runtime.ray_session import check_cluster, ray_session
 
-# So little work is done before Ray would have paid for its start.
-SECONDS_WITHOUT_RAY = 20
+# Ray Data repeats the task of a worker that dies, which on a long job is worth its start and its overhead.
+BYTES_WITHOUT_RAY = 8 * 2**30
+# Over half a second of work, since Ray's worker waits about a tenth of one for its next task.
+RAY_CHUNK_BYTES = 24 * 2**20
 BLOCK_BYTES = 2**18
 NOTES = ""
 """The file name of a last chunk, which holds the reader's notes."""
@@ -33,7 +35,7 @@ def _read_task(_: pa.Table, data: list[Path], options: ReadOptions) -> Iterator[
         return pa.table({name: [value] for name, value in chunk._asdict().items()})
 
     report = ReadReport()
-    yield from map(table, read_chunks(data, options, report))
+    yield from map(table, read_chunks(data, options, report, size=RAY_CHUNK_BYTES))
     yield table(Chunk(NOTES, 0, report.summary().encode()))
 
 
@@ -51,7 +53,7 @@ def _count_task(table: pa.Table, counting: Any) -> pa.Table:
         if chunk.file == NOTES:
             notes = chunk.lines.decode()
         else:
-            total.add(tally_chunk(_shared(counting), chunk))
+            total.add(_shared(counting).tally(*chunk.decode()))
     return pa.Table.from_pylist([{**total.to_row(), "notes": notes}])
 
 
@@ -83,17 +85,19 @@ def count_paths(
     options: ReadOptions = DEFAULT_OPTIONS,
     ray_address: str | None = None,
 ) -> PathGraph:
-    """The graph of a corpus of any size. Without `ray_address`, a small one is counted in this process."""
+    """The graph of a corpus of any size. Ray Data counts a very large one, or any at `ray_address`."""
     check_cluster(ray_address)
     data, report = [Path(data)] if isinstance(data, Path | str) else list(map(Path, data)), ReadReport()
     first = next(read_instances(data, options, report=ReadReport()))
     counting, total = Counting.prepare(first, facts, exclude, filters, pipeline, options), Tally()
-    work = accumulate(chunk.seconds for chunk in read_chunks(data, options, ReadReport()))
-    tallies: Iterable[Tally] = map(partial(tally_chunk, counting), read_chunks(data, options, report))
     with ExitStack() as stack:
-        if ray_address or any(seconds > SECONDS_WITHOUT_RAY for seconds in work):
+        if ray_address or sum(file.stat().st_size for file in expand_paths(data)) > BYTES_WITHOUT_RAY:
             stack.enter_context(ray_session(ray_address))
-            tallies = stack.enter_context(closing(tallies_on_ray(counting, data, options)))
+            tallies = tallies_on_ray(counting, data, options)
+        else:
+            chunks = read_chunks(data, options, report)
+            tallies = on_all_cores(lambda chunk: counting.tally(*chunk.decode()), chunks)
+        stack.enter_context(closing(tallies))
         progress = stack.enter_context(Progress("counting", rate_unit="instances"))
         for tally in tallies:
             total.add(tally)

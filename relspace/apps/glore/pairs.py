@@ -1,15 +1,15 @@
 """An instance's entity pair: its relations in a knowledge base, and whether it is held out."""
 
-import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from relspace.data.facts import read_facts, strings
+from relspace.data.facts import plain_name, read_facts, strings
 from relspace.data.instance import Instance
 from relspace.data.key_table import scramble, spread
 from relspace.data.options import ReadOptions
@@ -29,22 +29,23 @@ def _id_key(entity: str) -> int:
     return xxh3_64_intdigest(entity.encode())
 
 
+@lru_cache(maxsize=2**16)
 def _name_key(name: str) -> int:
-    return _id_key(" ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split()))
+    return _id_key(plain_name(name.replace("_", " ")).casefold())
 
 
-def pair_keys(entities: np.ndarray) -> np.ndarray:
+def pair_hashes(entities: np.ndarray) -> np.ndarray:
     return scramble(entities[..., 0]) ^ entities[..., 1]
 
 
 def entity_keys(instances: Sequence[Instance]) -> np.ndarray:
     """Shaped (instance, by id or by name, head or tail). An entity without an id has its name twice."""
-    keys = []
+    keys = array("Q")
     for instance in instances:
         head, tail = instance.head, instance.tail
         names = _name_key(instance.name(head)), _name_key(instance.name(tail))
-        keys.append(((_id_key(head.id), _id_key(tail.id)) if head.id and tail.id else names, names))
-    return np.array(keys, np.uint64).reshape(-1, 2, 2)
+        keys.extend((_id_key(head.id), _id_key(tail.id), *names) if head.id and tail.id else 2 * names)
+    return np.asarray(keys, np.uint64).reshape(-1, 2, 2)
 
 
 def triple_keys(triples: Iterable[Triple]) -> np.ndarray:
@@ -69,12 +70,12 @@ class Facts:
 
         entities = triple_keys(noting_relations())
         self.relations, self._entities = list(numbers), np.unique(entities)
-        keys = pair_keys(entities).ravel()
+        keys = pair_hashes(entities).ravel()
         order = np.argsort(keys)
         self._keys, self._numbers = keys[order], np.asarray(relations)[order // 2]
 
     def _ranges(self, entities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        keys = pair_keys(entities)
+        keys = pair_hashes(entities)
         starts = np.searchsorted(self._keys, keys)
         return starts, np.searchsorted(self._keys, keys, "right") - starts
 

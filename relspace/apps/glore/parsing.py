@@ -1,19 +1,17 @@
 """Dependency parses for instances that have none, from spaCy or from a CoNLL-U file."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import islice, repeat
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from relspace.apps.entities import load_spacy
 from relspace.apps.glore.options import DEFAULT_PIPELINE
-from relspace.apps.glore.paths import NoPath, find_path, has_parse, read_path
-from relspace.data.conllu import Treebank
+from relspace.apps.glore.paths import NoPath, Parse, find_path, has_parse, read_path
 from relspace.data.files import quote
 from relspace.data.instance import Instance, Word
 from relspace.data.marked_text import is_marked, parse_marked
@@ -89,11 +87,19 @@ def with_parses(instances: Iterable[Instance], pipeline: str = DEFAULT_PIPELINE)
             yield instance if keep else replace(instance, words=words[instance.text])
 
 
-def with_treebank(instances: Iterable[Instance], conllu: Path) -> Iterator[Instance]:
-    """The instances in order, each with the parse that a CoNLL-U file has for its text."""
-    treebank = Treebank(conllu)
-    for instance in instances:
-        yield replace(instance, words=treebank.words(instance.text))
+def paths_by_parsing(
+    instances: Sequence[Instance], paths: Sequence[str | NoPath], pipeline: str = DEFAULT_PIPELINE
+) -> list[str | NoPath]:
+    """`paths`, with spaCy's in place of those that had no parse."""
+    texts = (each.text for each, path in zip(instances, paths, strict=True) if path is NoPath.unparsed)
+    # A new parser for each batch, so that a parse does not depend on what a worker did before.
+    parses = {text: Parse(text, *columns) for text, columns in Parser(pipeline).parse(texts).items()}
+    return [
+        parses[each.text].path(each.head, each.tail)
+        if path is NoPath.unparsed and each.text in parses
+        else path
+        for each, path in zip(instances, paths, strict=True)
+    ]
 
 
 def as_path(query: str, pipeline: str = DEFAULT_PIPELINE) -> str:

@@ -12,12 +12,13 @@ import orjson
 from relspace.apps.glore.counted import CountedPairs
 from relspace.apps.glore.options import DEFAULT_PIPELINE, Filters
 from relspace.apps.glore.pairs import Facts, HeldOut, Triple, entity_keys, read_triples
-from relspace.apps.glore.parsing import Parser
-from relspace.apps.glore.paths import SEPARATOR, NoPath, Parse
+from relspace.apps.glore.parsing import paths_by_parsing
+from relspace.apps.glore.paths import SEPARATOR, NoPath
 from relspace.data.cooccurrence import Cooccurrence
+from relspace.data.facts import check_spellings
 from relspace.data.files import quote
 from relspace.data.instance import Instance
-from relspace.data.labels import no_relation_label, spelling_key
+from relspace.data.labels import no_relation_label
 from relspace.data.options import NAME_THE_LABEL, ReadOptions
 from relspace.errors import UserError
 
@@ -105,21 +106,18 @@ class Counting:
             tally.left_out["unlabelled"] = int((wanted & ~labelled).sum())
             wanted &= labelled
         rows = np.flatnonzero(wanted).tolist()
-        # A new parser for each batch, so that a parse does not depend on what a worker did before.
-        parsed = Parser(self.pipeline).parse(instances[n].text for n in rows if paths[n] is NoPath.unparsed)
-        parses = {text: Parse(text, *columns) for text, columns in parsed.items()}
+        found = paths_by_parsing(
+            [instances[row] for row in rows], [paths[row] for row in rows], self.pipeline
+        )
         counted = []
-        for row in rows:
-            instance, path = instances[row], paths[row]
-            if path is NoPath.unparsed and instance.text in parses:
-                path = parses[instance.text].path(instance.head, instance.tail)
+        for row, path in zip(rows, found, strict=True):
             if isinstance(path, NoPath):
                 tally.left_out[path.name] += 1
             elif path.count(SEPARATOR) >= self.filters.max_length:
                 tally.left_out["too_long"] += 1
             else:
                 tally.occurrences[path, labels[row]] += 1
-                counted.append(instance)
+                counted.append(instances[row])
         tally.pairs = CountedPairs.of(counted)
         return tally
 
@@ -132,26 +130,25 @@ class Counting:
                     "both must give entities by the same ids or names"
                 )
         classes = self._classes({labels for _, labels in tally.occurrences})
-        totals, counted = Counter[str](), Counter[tuple[str, str]]()
-        for (path, _), count in tally.occurrences.items():
-            totals[path] += count
+        totals, counted, rare = dict[str, int](), dict[tuple[str, str], int](), 0
+        for (path, _), count in tally.occurrences.items() if self.filters.min_count > 1 else ():
+            totals[path] = totals.get(path, 0) + count
         for (path, labels), count in tally.occurrences.items():
-            for relation in classes[labels] if totals[path] >= self.filters.min_count else ():
-                counted[path, relation] += count
-        rare = sum(total for total in totals.values() if total < self.filters.min_count)
+            if totals and totals[path] < self.filters.min_count:
+                rare += count
+                continue
+            for relation in classes[labels]:
+                counted[path, relation] = counted.get((path, relation), 0) + count
         left_out = {why: tally.left_out[why] for why in LEFT_OUT} | {"too_rare": rare}
         relations = sorted({relation for _, relation in counted} - {NONE})
         if not relations:
             raise UserError(self._why_empty(tally.instances, left_out, bool(counted)))
-        report = {"instances": tally.instances, "counted": totals.total() - rare, **left_out}
+        report = {"instances": tally.instances, "counted": tally.occurrences.total() - rare, **left_out}
         return Cooccurrence.of(counted, columns=[NONE, *relations]), report, tally.pairs
 
     def _classes(self, label_sets: set[tuple[str, ...]]) -> dict[tuple[str, ...], list[str]]:
         found = {label for labels in label_sets for label in labels}
-        spellings: dict[str, str] = {}
-        for label in sorted(found):
-            if (earlier := spellings.setdefault(spelling_key(label), label)) != label:
-                raise UserError(f"there are relations {quote(earlier)} and {quote(label)}; use one spelling")
+        check_spellings("the table of facts" if self.facts else "the data", sorted(found))
         known = found.union(self.facts.relations if self.facts else ())
         if found and (missing := [name for name in self.filters.relations if name not in known]):
             raise UserError(f"--relations names {quote(missing[0])}, which is none of {quote(sorted(known))}")

@@ -4,6 +4,7 @@ import shutil
 import pytest
 import torch
 
+import relspace
 from relspace.apps.cli import main
 from relspace.apps.glore.completion import CompletionModel
 from relspace.data.json_lines import write_instances
@@ -55,7 +56,8 @@ def model(files, tmp_path_factory):
 @pytest.mark.parametrize("paths", ["none", "free", "conv", "pretrained"])
 def test_only_text_finds_the_facts_of_new_subjects(files, tmp_path, capsys, paths):
     test = run(capsys, *complete(files, tmp_path / "model", "--paths", paths))["test"]
-    assert [each["facts"] for each in test.values()] == [20, 18, 2, 20]
+    assert [each["facts"] for each in test.values()] == [20, 18, 2, 20, 20]
+    assert test["mentioned_first"]["hits@1"] == 90
     assert test["with_mention"]["mrr"] < 50 if paths == "none" else test["with_mention"]["mrr"] > 90
     assert (tmp_path / "model" / "encoder").is_dir() == (paths == "pretrained")
 
@@ -64,7 +66,7 @@ def test_test_facts_change_no_weight(files, model, tmp_path, capsys):
     tails = [o for _, _, o in PARTS["test"]]
     others = [(s, "born", o) for (s, _, _), o in zip(PARTS["test"], tails[::-1], strict=True)]
     run(capsys, *complete(files | {"--test": write(tmp_path / "test.txt", others)}, tmp_path / "other"))
-    first, second = CompletionModel.load(model), CompletionModel.load(str(tmp_path / "other"))
+    first, second = CompletionModel.load(model), relspace.open_glore(str(tmp_path / "other"))
     assert torch.equal(first.entity_vectors, second.entity_vectors)
     assert torch.equal(first.relation_vectors, second.relation_vectors)
 
@@ -86,7 +88,7 @@ def test_new_entities_are_scored_and_training_facts_are_not(files, model, tmp_pa
 
 def test_suggestions_are_new_facts(model, capsys):
     question = ["suggest", "--model", model, "--relation", "born"]
-    tails = [each["tail"] for each in run(capsys, *question, "--head", "/m/p0", "--k", "1000")]
+    tails = [each["tail"] for each in run(capsys, *question, "--head", "/m/p0", "-k", "1000")]
     assert len(tails) == 152 and "/m/c0" not in tails and tails[0].startswith("/m/c")
     heads = run(capsys, *question, "--tail", "/m/c0")
     assert len(heads) == 10 and not {(each["head"], "born", each["tail"]) for each in heads} & set(FACTS)

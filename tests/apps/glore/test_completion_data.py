@@ -3,10 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from relspace.apps.glore import chunks
 from relspace.apps.glore.completion_data import FACTS, TEXT, gather
 from relspace.apps.glore.completion_encoder import training_graph
 from relspace.apps.glore.completion_reading import read_knowledge
 from relspace.apps.glore.completion_settings import Split
+from relspace.apps.glore.parsed_file import write_parsed
 from relspace.apps.glore.paths import read_path
 from relspace.data.json_lines import write_instances
 from relspace.data.text_triples import read_text_triples
@@ -82,6 +84,27 @@ def test_a_bad_text_line_is_named(tmp_path, row, cause):
     (tmp_path / "text.txt").write_text(f"a\t{OF}\tb\t1\n{row}\n")
     with pytest.raises(UserError, match=f"line 2: .*{cause}"):
         read_text_triples(tmp_path / "text.txt", read_path)
+
+
+def test_a_table_s_rows_without_a_relation_are_no_facts(tmp_path):
+    (facts := tmp_path / "facts.tsv").write_text("a\tled\tb\na\tno_relation\tc\n")
+    assert named(read_knowledge(facts=[facts], split=NOTHING_HELD_OUT))["train"] == [("a", "led", "b")]
+
+
+def test_a_parsed_file_gives_what_its_source_does_and_names_a_row_without_a_label(tmp_path, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 500)
+    rows = [clause(f"A{n}", f"verb{n % 3}", f"B{n % 4}", f"r{n % 2}") for n in range(12)]
+    write_instances(source := tmp_path / "source.jsonl", rows)
+    write_parsed(parsed := tmp_path / "parsed.jsonl", rows)
+    first, second = (read_knowledge(data=[file]) for file in (source, parsed))
+    assert (named(first), first.paths, first.text.tolist()) == (
+        named(second),
+        second.paths,
+        second.text.tolist(),
+    )
+    write_parsed(parsed, [*rows, clause("Ada", "met", "Bo")])
+    with pytest.raises(UserError, match="line 13: the row has no label"):
+        read_knowledge(data=[parsed])
 
 
 def test_labels_are_facts_and_held_out_sentences_are_text(tmp_path):

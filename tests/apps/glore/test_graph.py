@@ -8,7 +8,8 @@ from relspace.apps.cli import main
 from relspace.apps.glore import chunks, counting
 from relspace.apps.glore.graph import PathGraph
 from relspace.apps.glore.options import Filters
-from relspace.data.json_lines import to_record, write_instances
+from relspace.apps.glore.parsed_file import write_parsed
+from relspace.data.json_lines import write_instances
 from relspace.errors import UserError
 from relspace.runtime.ray_session import ray_session
 from tests.apps.glore.parsed_sentences import clause, parsed, path_with
@@ -27,11 +28,6 @@ FOUNDED, HIRED, LONG = path_with("founded"), path_with("hired"), "<-nsubj>##like
 def counts(graph):
     edges = graph.edges
     return {(edges.rows[r], edges.columns[c]): n for (r, c), n in edges.counts.todok().items()}
-
-
-def write_parsed(path, instances):
-    path.write_text("".join(json.dumps(to_record(each) | {"path": None}) + "\n" for each in instances))
-    return path
 
 
 def test_each_relation_of_a_pair_counts_and_a_row_without_a_path_is_reported():
@@ -150,20 +146,21 @@ def test_count_and_show(tmp_path, capsys):
 
 
 def test_the_chunks_do_not_change_the_graph(tmp_path, monkeypatch):
-    files = [write_parsed(tmp_path / "parsed.jsonl", CORPUS), tmp_path / "plain.jsonl.gz"]
+    files = [tmp_path / "parsed.jsonl", tmp_path / "plain.jsonl.gz"]
+    write_parsed(files[0], CORPUS)
     write_instances(files[1], CORPUS)
     for size in (1, 700, 2**20):
         monkeypatch.setattr(chunks, "CHUNK_BYTES", size)
         monkeypatch.setattr(chunks, "INSTANCES_AT_ONCE", size % 4 + 1)
-        monkeypatch.setattr(counting, "SECONDS_WITHOUT_RAY", float("inf"))
         graph, whole = counting.count_paths(files), PathGraph.of(CORPUS * 2)
         assert (counts(graph), graph.pairs.keys.tolist()) == (counts(whole), whole.pairs.keys.tolist())
 
 
-def test_ray_s_workers_count_what_one_process_does(tmp_path, monkeypatch):
+def test_ray_s_workers_count_what_local_ones_do(tmp_path, monkeypatch):
     pytest.importorskip("en_core_web_sm")
     rows = [clause(f"A{n}", f"verb{n % 50}", f"B{n}", "x") for n in range(2 * chunks.INSTANCES_AT_ONCE)]
-    files = [write_parsed(tmp_path / "parsed.jsonl", CORPUS), tmp_path / "many.jsonl", tmp_path / "raw.txt"]
+    files = [tmp_path / "parsed.jsonl", tmp_path / "many.jsonl", tmp_path / "raw.txt"]
+    write_parsed(files[0], CORPUS)
     write_instances(files[1], rows)
     files[2].write_text("<e1>Bo</e1> founded <e2>Bolt</e2>.\n")
     (tmp_path / "facts.tsv").write_text("Bo\tfounder\tBolt\nA7\tknows\tB7\n")
@@ -173,7 +170,7 @@ def test_ray_s_workers_count_what_one_process_does(tmp_path, monkeypatch):
     assert counts(here)[FOUNDED, "founder"] == 2
 
     sessions = []
-    monkeypatch.setattr(counting, "SECONDS_WITHOUT_RAY", 0)
+    monkeypatch.setattr(counting, "BYTES_WITHOUT_RAY", 0)
     monkeypatch.setattr(counting, "ray_session", lambda address: nullcontext(sessions.append(address)))
     with ray_session():
         there = counting.count_paths(files, **job)

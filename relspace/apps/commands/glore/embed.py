@@ -1,8 +1,10 @@
 """`relspace glore embed`: path embeddings, as text or in an index."""
 
+import json
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tyro.conf import Positional
 
@@ -31,6 +33,8 @@ class Arguments:
     """The spaCy pipeline that parses a sentence."""
     device: str | None = None
     """cpu, cuda or cuda:N. By default the GPU, if there is one."""
+    json: bool = False
+    """Print one JSON value: what was written, or else each query's path and vector."""
 
 
 def _check(arguments: Arguments) -> None:
@@ -61,13 +65,25 @@ def run(arguments: Arguments) -> None:
     from relspace.apps.glore.encoder import PathEncoder, embedding_line
 
     encoder = PathEncoder.load(arguments.model, arguments.device)
+    if not graph and not arguments.out:
+        vectors = encoder.embed(paths)
+        if arguments.json:
+            print(
+                json.dumps([{"path": p, "vector": v} for p, v in zip(paths, vectors.tolist(), strict=True)])
+            )
+        else:
+            sys.stdout.writelines(line.decode() for line in map(embedding_line, paths, vectors))
+        return
+    report: dict[str, Any] = {"paths": len(paths), "dimension": encoder.dimension}
+    lines = []
     if graph and arguments.index:
         from relspace.apps.glore.nearest import PathIndex
 
-        index = PathIndex.build(encoder, graph, arguments.index)
-        print(f"indexed {len(index):,} paths in {arguments.index}, with a recall@10 of {index.recall:.3f}")
+        recall = PathIndex.build(encoder, graph, arguments.index).recall
+        report |= {"index": str(arguments.index), "recall": recall}
+        lines.append(f"indexed {len(paths):,} paths in {arguments.index}, with a recall@10 of {recall:.3f}")
     if arguments.out:
         encoder.export(paths, arguments.out)
-        print(f"wrote {len(paths):,} embeddings of {encoder.dimension} numbers to {arguments.out}")
-    elif not graph:
-        sys.stdout.writelines(line.decode() for line in map(embedding_line, paths, encoder.embed(paths)))
+        report["out"] = str(arguments.out)
+        lines.append(f"wrote {len(paths):,} embeddings of {encoder.dimension} numbers to {arguments.out}")
+    print(json.dumps(report) if arguments.json else "\n".join(lines))

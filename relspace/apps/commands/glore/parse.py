@@ -1,7 +1,6 @@
 """`relspace glore parse`: instances with their parses and shortest paths."""
 
 import json
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,34 +31,18 @@ class Arguments:
 
 
 def run(arguments: Arguments) -> None:
-    from relspace.data.reading import read_instances
-
     if not arguments.data:
         raise UserError("--data needs a file")
     check_files(arguments.data, arguments.conllu)
     inputs = [*arguments.data, arguments.conllu, arguments.read.label_names]
     check_output_file(arguments.out, inputs, arguments.overwrite)
 
-    import orjson
+    from relspace.apps.glore.parsed_file import write_parsed
+    from relspace.apps.glore.paths import describe_skipped
+    from relspace.data.reading import read_instances
 
-    from relspace.apps.glore.parsing import with_parses, with_treebank
-    from relspace.apps.glore.paths import NoPath, describe_skipped, find_path
-    from relspace.data.files import create_bytes
-    from relspace.data.json_lines import to_record
-    from relspace.runtime.progress import Progress
-
-    read = read_instances(arguments.data, arguments.read)
-    parsed = with_treebank(read, arguments.conllu) if arguments.conllu else with_parses(read, arguments.spacy)
-    count, skipped = 0, Counter[str]()
-    with create_bytes(arguments.out) as file, Progress("parsing", rate_unit="instances") as progress:
-        for instance in parsed:
-            path = find_path(instance)
-            if isinstance(path, NoPath):
-                skipped[path.name] += 1
-            record = to_record(instance) | {"path": path if isinstance(path, str) else None}
-            file.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
-            count += 1
-            progress.advance()
+    instances = read_instances(arguments.data, arguments.read)
+    count, skipped = write_parsed(arguments.out, instances, arguments.spacy, arguments.conllu)
     if arguments.json:
         print(json.dumps({"out": str(arguments.out), "instances": count, "without_path": skipped}))
     else:

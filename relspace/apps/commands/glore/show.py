@@ -4,8 +4,9 @@ import json
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+import tyro
 from tyro.conf import Positional
 
 from relspace.apps.glore.options import DEFAULT_PIPELINE, check_exists
@@ -31,7 +32,7 @@ class Arguments:
     """A path encoder, which also answers for paths that were never counted."""
     relation: str | None = None
     """Without a query, show the most frequent paths of this relation."""
-    top: int = 20
+    k: Annotated[int, tyro.conf.arg(aliases=["-k"])] = 20
     """How many paths to show without a query."""
     lines: bool = False
     """Print the whole graph as GloRE's lines: path, relation and weight."""
@@ -50,7 +51,7 @@ def _check(arguments: Arguments) -> None:
         raise UserError("give either --relation or a query")
     if arguments.lines and (arguments.queries or arguments.model or arguments.relation or arguments.json):
         raise UserError("--lines prints the whole graph, and goes with --graph alone")
-    check_positive(top=arguments.top)
+    check_positive(k=arguments.k)
     check_exists(arguments.graph, arguments.model)
 
 
@@ -59,7 +60,7 @@ def _rows(arguments: Arguments, graph: "PathGraph | None") -> list[dict[str, Any
 
     paths = [as_path(query, arguments.spacy) for query in arguments.queries]
     if graph and not paths:
-        paths = graph.most_frequent(arguments.top, arguments.relation)
+        paths = graph.most_frequent(arguments.k, arguments.relation)
     rows: list[dict[str, Any]] = [{"path": path} for path in paths]
     for row in rows:
         if graph:

@@ -3,6 +3,9 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
+
+import tyro
 
 from relspace.apps.fitting import check_files
 from relspace.apps.glore.completion_output import print_figures
@@ -32,7 +35,7 @@ class Arguments:
     """The relation, as in the facts."""
     tail: str | None = None
     """Suggest heads for this entity."""
-    k: int = 10
+    k: Annotated[int, tyro.conf.arg(aliases=["-k"])] = 10
     """How many to suggest. Known facts are left out."""
     test: list[Path] = field(default_factory=list)
     """Tables of facts, or labelled sentences, to score, in place of a question."""
