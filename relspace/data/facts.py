@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from relspace.data.documents import TITLE_ROWS, bare, keyed_records
 from relspace.data.files import error_at, quote
 from relspace.data.labels import spelling_key
+from relspace.data.reading import read_instances
 from relspace.data.tables import cell_text, table_rows
 from relspace.errors import UserError
 
@@ -148,6 +149,9 @@ def read_facts(path: Path, by_id: bool = False, on_rows: OnRows = lambda _: None
     facts = tidy_columns(_fact_cells(path, rows, *layout), on_rows)
     if not len(facts[0]):
         raise UserError(f"{path} holds no facts")
+    if facts[0][0].as_py().startswith(('{"', "{'")):
+        next(read_instances(path))  # names the cause, if the sentences cannot be read
+        raise UserError(f"{path} holds sentences, not a table of facts")
     if not header and len(facts[0]) >= ROWS_TO_JUDGE_ORDER:
         first, middle, last = (len(pc.unique(column[:1_000_000])) for column in facts)
         # Relations are few, or at least fewer than entities.

@@ -127,6 +127,13 @@ def gather(
             f"the text and the facts share no entity: the text has {quote(text['head'][0].as_py())}, the "
             f"facts {quote(facts['head'][0].as_py())}; give both by the same ids or names"
         )
+    met = np.concatenate([distinct[parts == 0], triples])[:, ::2]
+    for part in list(given)[1:]:
+        if not np.isin(distinct[parts == PARTS.index(part), ::2], met).any():
+            raise UserError(
+                f"no entity of the --{part} facts, such as {quote(given[part]['head'][0].as_py())}, is in a "
+                "training fact or in the text; give all by the same ids or names"
+            )
     counts = np.bincount(inverse, text["count"].to_numpy())
     by_part = {part: distinct[parts == number] for number, part in enumerate(PARTS)}
     any_drawn = any(len(by_part[part]) for part in PARTS if part not in given)

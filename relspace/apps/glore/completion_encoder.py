@@ -18,6 +18,7 @@ from relspace.errors import UserError
 
 # Small enough to train in a minute on a CPU. `relspace glore train` makes one of the paper's size.
 OWN_SETTINGS = PathSettings(layers=1, width=64, dimension=128, epochs=30, patience=2, lr=3e-3)
+MOST_COMPARED = 100_000
 UNCHECKED = "the scores hold only if the path encoder's counts left out dev and test, which it does not show"
 HOW_TO_EXCLUDE = (
     "leave out --encoder, or make one from `relspace glore count --exclude DEV TEST` and give those "
@@ -66,3 +67,5 @@ def check_encoder(encoder: PathEncoder, knowledge: Knowledge) -> None:
             f"the path encoder has counted the pairs of {counted.sum():,} dev or test facts, such as "
             f"{quote(held_out[counted.argmax()])}; {HOW_TO_EXCLUDE}"
         )
+    elif not np.any(encoder.counted(knowledge.named(knowledge.facts["train"][:MOST_COMPARED]))):
+        print(UNCHECKED, file=sys.stderr)  # its corpus may have these entities under other ids

@@ -25,13 +25,8 @@ Paths = Sequence[Path]
 
 
 def _fact_tables(paths: Paths, by_id: bool) -> pa.Table:
-    tables = [FACTS.empty_table()]
-    for path in expand_paths(paths):
-        tables.append(pa.table(read_facts(path, by_id), schema=FACTS))
-        if tables[-1]["head"][0].as_py().startswith(('{"', "{'")):
-            next(read_instances(path))  # names the cause, if the sentences cannot be read
-            raise UserError(f"{path} holds sentences, not a table of facts; give it as --data")
-    return pa.concat_tables(tables)
+    tables = (pa.table(read_facts(path, by_id), schema=FACTS) for path in expand_paths(paths))
+    return pa.concat_tables([FACTS.empty_table(), *tables])
 
 
 def _first_sentence(paths: Paths, options: ReadOptions) -> Instance | None:

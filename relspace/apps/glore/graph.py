@@ -1,6 +1,7 @@
 """The graph of dependency paths against knowledge-base relations."""
 
 import math
+import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -35,6 +36,8 @@ __all__ = ["MANIFEST", "NONE", "PathGraph"]
 FORMAT_VERSION = 1
 MANIFEST, PATHS, COUNTS = "graph.json", "paths.txt", "counts.npz"
 NO_FILTERS = Filters()
+# Not the comma of 1,200, which may group thousands.
+DECIMAL_COMMA = re.compile(r"^(0|\d+(?!,\d{3}$)),")
 
 
 @dataclass(frozen=True)
@@ -130,7 +133,7 @@ def _edge(cells: list[str]) -> tuple[str, str, float]:
     if len(cells := list(filter(None, cells))) != 3 or CONTROL_CHARACTER.search(cells[1]):
         raise UserError("a graph's line is a path, a relation and a weight, with tabs between")
     try:
-        weight = float(cells[2])
+        weight = float(DECIMAL_COMMA.sub(r"\1.", cells[2]))
     except ValueError:
         weight = math.nan
     if not 0 <= weight < 1e30:

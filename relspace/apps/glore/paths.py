@@ -13,6 +13,7 @@ from typing import Any
 from relspace.apps.glore.trees import NotATree, Tree, as_token
 from relspace.data.files import quote
 from relspace.data.instance import Entity, Instance
+from relspace.data.spans import whole_number
 from relspace.errors import UserError
 
 SEPARATOR = "##"
@@ -50,16 +51,20 @@ class Parse:
         parents: Sequence[Any],
         labels: Sequence[Any],
     ) -> None:
-        self._starts, self._ends = list(starts), list(ends)
         self._tree: Tree | NoPath = NoPath.unparsed
         if parents.count(None) == len(parents):
             return
         try:
+            if type(parents[0]) is not int or type(starts[0]) is not int:  # as pandas may have saved them
+                starts, ends, parents = (
+                    [whole_number(n, "word") for n in each] for each in (starts, ends, parents)
+                )
+            self._starts, self._ends = list(starts), list(ends)
             if len(starts) != len(parents) or self._starts != sorted(starts) or self._ends != sorted(ends):
                 raise NotATree
             governors, names = [parent - 1 for parent in parents], list(map(str.lower, labels))
             self._tree = Tree(lambda word: text[starts[word] : ends[word]], governors, names)
-        except (NotATree, TypeError):  # the latter if a parent is no whole number, or a label no text
+        except (NotATree, TypeError, UserError):  # also if a parent is no whole number, or a label no text
             self._tree = NoPath.broken
 
     def _ancestry(self, tree: Tree, span: Entity) -> list[int]:

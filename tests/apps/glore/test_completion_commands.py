@@ -147,6 +147,7 @@ def test_mistakes_are_named_and_overwrite_nothing(files, model, tmp_path, capsys
         (complete(facts, out, "--paths", "conv"), "need text"),
         (complete(facts, out, "--test", files["--facts"]), "no fact is left"),
         (complete(files | {"--dev": files["--test"]}, out), "also a --test fact"),
+        (complete(facts, out, "--test", write(tmp_path / "ids.txt", [("Q1", "born", "Q2")])), "such as 'Q1'"),
     ]:
         assert cause in refusal(capsys, *words)
     assert not out.exists()

@@ -42,7 +42,8 @@ def test_a_drawn_split_has_each_fact_once_whatever_its_repeats_and_order(rows):
 
 @given(facts, facts, facts)
 def test_a_fact_given_in_several_parts_stays_in_the_last(train, dev, test):
-    train, dev, test = {*train, ("x", "r", "y"), ("x", "s", "y")}, {*dev, ("y", "r", "x")}, set(test)
+    train = {*train, ("x", "r", "y"), ("x", "s", "y")}
+    dev, test = {*dev, ("y", "r", "x")}, {*test, ("y", "s", "x")}
     knowledge = gather(table(train), None, table(dev), table(test))
     wanted = {"train": train - dev - test, "dev": dev - test, "test": test}
     assert named(knowledge) == {part: sorted(rows) for part, rows in wanted.items()}

@@ -111,7 +111,9 @@ def test_a_graph_survives_its_folder_and_glore_s_lines(tmp_path):
     graph.save(tmp_path / "graph")
     again = relspace.open_glore(tmp_path / "graph")
     assert (counts(again), again.report) == (counts(graph), graph.report)
-    lines = "\ufeffMy graph\npath;relation;weight\n\n" + "".join(graph.lines()).replace("\t", ";")
+    lines = "\ufeffMy graph\npath;relation;weight\n\n" + "".join(graph.lines()).replace("\t", ";").replace(
+        ".", ","
+    )
     (tmp_path / "graph.tsv").write_text(lines, newline="\r\n")
     assert (PathGraph.load(tmp_path / "graph.tsv").edges.matrix() == graph.edges.matrix()).all()
     for name in ("pairs.npy", "paths.txt", "counts.npz"):
@@ -120,7 +122,9 @@ def test_a_graph_survives_its_folder_and_glore_s_lines(tmp_path):
             PathGraph.load(tmp_path / "graph")
 
 
-@pytest.mark.parametrize("line", ["<a>\tr", "<a>\tr\tmany", "<a>\tr\t-1", "<a>\tr\tnan", "a\tr\t1"])
+@pytest.mark.parametrize(
+    "line", ["<a>\tr", "<a>\tr\tmany", "<a>\tr\t1,200", "<a>\tr\t-1", "<a>\tr\tnan", "a\tr\t1"]
+)
 def test_a_bad_line_is_named(tmp_path, line):
     (tmp_path / "graph.tsv").write_text(f"<a>\tr\t1\n{line}\n")
     with pytest.raises(UserError, match="line 2"):
@@ -154,6 +158,15 @@ def test_the_chunks_do_not_change_the_graph(tmp_path, monkeypatch):
         monkeypatch.setattr(chunks, "INSTANCES_AT_ONCE", size % 4 + 1)
         graph, whole = counting.count_paths(files), PathGraph.of(CORPUS * 2)
         assert (counts(graph), graph.pairs.keys.tolist()) == (counts(whole), whole.pairs.keys.tolist())
+
+
+@pytest.mark.parametrize("kind", [float, str])
+def test_a_parse_s_numbers_may_be_saved_as_another_kind(tmp_path, kind):
+    write_parsed(file := tmp_path / "parsed.jsonl", CORPUS[:1])
+    record = json.loads(file.read_text())
+    record["words"] |= {name: list(map(kind, record["words"][name])) for name in ("start", "end", "parent")}
+    file.write_text(json.dumps(record))
+    assert counting.count_paths(file).edges.rows == [FOUNDED]
 
 
 def test_ray_s_workers_count_what_local_ones_do(tmp_path, monkeypatch):

@@ -149,9 +149,8 @@ def test_the_commands_from_glore_s_lines_to_nearest_paths(tmp_path, capsys, monk
     vectors = np.array(list(exported.values()), np.float32)
     np.testing.assert_array_equal(vectors, PathEncoder.load("m").embed(list(exported)))
     assert glore(f"embed --model m {query}").split()[0] == query
-    assert json.loads(glore(f"embed --model m --json {query}"))[0]["vector"] == pytest.approx(
-        exported[query], abs=1e-5
-    )
+    (embedded,) = json.loads(glore(f"embed --model m --json {query}"))
+    assert embedded["vector"] == pytest.approx(list(map(float, exported[query])), abs=1e-5)
 
     hits = json.loads(glore(f"nearest --index i {query} -k 3 --json"))
     assert [hit["relations"] for hit in hits] == [{"deathplace": 1.0}] * 3

@@ -93,7 +93,7 @@ def test_odd_parses_and_overlapping_mentions(typed, why):
     assert (shortest_path(parsed(typed)) is None) == bool(why)
 
 
-@pytest.mark.parametrize("value", [None, "2", 1.5, [2]])
+@pytest.mark.parametrize("value", [None, "two", 1.5, [2]])
 def test_a_parent_that_is_no_whole_number_breaks_the_parse(value):
     instance = clause("Ada", "met", "Bo")
     instance.words[0].parent = value
