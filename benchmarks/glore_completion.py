@@ -1,6 +1,6 @@
-"""Knowledge-base completion: its quality on T-REx and Wiki27K, its speed beside peers, and its growth.
+"""Knowledge-base completion: its quality on three sets, its speed beside peers, and its growth.
 
-python -m benchmarks.glore_completion trex [PARSED_FILE]
+python -m benchmarks.glore_completion trex | redocred [FILES_FROM_PARSE]
 python -m benchmarks.glore_completion wiki27k | peers | scale TIMES
 """
 
@@ -18,6 +18,7 @@ from torch.nn import functional
 
 from benchmarks.data import DATA
 from relspace.apps.cli import main as relspace
+from relspace.apps.glore.completion_data import unordered_pairs
 from relspace.apps.glore.completion_encoder import own_encoder
 from relspace.apps.glore.completion_ranking import filtered_ranks, known_objects
 from relspace.apps.glore.completion_reading import read_knowledge
@@ -26,7 +27,7 @@ from relspace.apps.glore.completion_training import train_completion
 from relspace.apps.glore.counted import CountedPairs
 
 SEEDS, SCORERS, PATHS = (42, 43, 44), ("distmult", "e", "e+distmult"), ("none", "free", "conv", "pretrained")
-TREX_EPOCHS, WIKI27K_EPOCHS = {"none": 20, "text": 10}, 20
+EPOCHS, WIKI27K_EPOCHS = {"none": 20, "text": 10}, 20
 DEFAULTS = CompletionSettings()
 
 
@@ -47,19 +48,43 @@ def measure(knowledge, settings, encoder=None):
     return reports[0]
 
 
-def trex(source=DATA / "lama_trex"):
-    knowledge = read_knowledge(data=[Path(source)])
+def with_text(files, scorers):
+    knowledge = read_knowledge(data=list(map(Path, files)))
     encoder = own_encoder(knowledge)
-    encoder.pairs = CountedPairs()  # a pair that also has a held-out fact was counted without that fact
-    for scorer, paths in product(SCORERS[::-1], PATHS):
-        settings = CompletionSettings(scorer, paths, epochs=TREX_EPOCHS.get(paths, TREX_EPOCHS["text"]))
+    # It counted training facts only, though some of their pairs also have a held-out fact.
+    encoder.pairs = CountedPairs()
+    for scorer, paths in product(scorers, PATHS):
+        settings = CompletionSettings(scorer, paths, epochs=EPOCHS.get(paths, EPOCHS["text"]))
         report = measure(knowledge, settings, encoder if paths == "pretrained" else None)
-    print_row("most frequent object", [{"all": report["most_frequent_object"]}])
-    print_row("mentioned first, then most frequent", [{"all": report["mentioned_first"]}])
-    unseen = np.mean(~np.isin(knowledge.facts["test"][:, 0], knowledge.facts["train"][:, ::2]))
-    print(
-        {rows: each["facts"] for rows, each in report.items()}, f"subjects in no training fact: {unseen:.1%}"
-    )
+    for baseline in ("most_frequent_object", "mentioned_first"):
+        print_row(baseline, [{"all": report[baseline]}])
+    describe(knowledge)
+
+
+def describe(knowledge):
+    train, test = knowledge.facts["train"], knowledge.facts["test"]
+    neighbours = np.unique(np.sort(knowledge.text[:, ::2]), axis=0).ravel()
+    print(f"{len(knowledge.entities):,} entities, {len(knowledge.text):,} textual triples")
+    print("facts:", {part: len(rows) for part, rows in knowledge.facts.items()})
+    for name, found in {
+        "a mention": np.isin(unordered_pairs(test), unordered_pairs(knowledge.text)),
+        "a training fact on the same pair": np.isin(unordered_pairs(test), unordered_pairs(train)),
+        "a subject in no training fact": ~np.isin(test[:, 0], train[:, ::2]),
+        "a subject mentioned with one entity": np.isin(
+            test[:, 0], np.flatnonzero(np.bincount(neighbours) == 1)
+        ),
+    }.items():
+        print(f"test facts with {name}: {found.sum():,} ({found.mean():.1%})")
+
+
+def trex(*parsed):
+    with_text(parsed or [DATA / "lama_trex"], SCORERS[::-1])
+
+
+def redocred(*parsed):
+    """The sentences of its dev and test documents, whose facts are split anew."""
+    raw = [DATA / "redocred" / f"{name}_revised.json.gz" for name in ("dev", "test")]
+    with_text(parsed or raw, [DEFAULTS.scorer])
 
 
 def read_wiki27k():
@@ -153,11 +178,8 @@ def scale(times):
     with tempfile.TemporaryDirectory() as folder:
         words = ["glore", "complete", "--out", f"{folder}/model", "--epochs", "1", "--json"]
         for part, count in ("facts", 75_000 * int(times)), ("dev", 2_000), ("test", 2_000):
-            rows = random.random((count, 3)) ** (1, 1, 4) * (
-                entities,
-                62,
-                entities,
-            )  # a few objects are common
+            # A few objects are common.
+            rows = random.random((count, 3)) ** (1, 1, 4) * (entities, 62, entities)
             np.savetxt(f"{folder}/{part}.tsv", rows, "Q%d\tP%d\tQ%d")
             words += [f"--{part}", f"{folder}/{part}.tsv"]
         started = time.perf_counter()
@@ -167,4 +189,4 @@ def scale(times):
 
 
 if __name__ == "__main__":
-    {"trex": trex, "wiki27k": wiki27k, "peers": peers, "scale": scale}[sys.argv[1]](*sys.argv[2:])
+    {each.__name__: each for each in (trex, redocred, wiki27k, peers, scale)}[sys.argv[1]](*sys.argv[2:])

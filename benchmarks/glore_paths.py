@@ -55,7 +55,7 @@ def race(data: Path, rows: int, memory: bool) -> None:
     count = ["glore", "count", "--data", data, "--out", out]
     if memory:
         _, alone, together = watch(count)
-        figures = f"peak {alone:,.0f} MiB, or {together:,.0f} MiB with Ray"
+        figures = f"peak {alone:,.0f} MiB, or {together:,.0f} MiB with its workers"
     else:
         ours, peer = seconds_of("relspace", *count), seconds_of("benchmarks.glore_paths_peer", data)
         figures = f"count {ours:.1f} s, script {peer:.1f} s"

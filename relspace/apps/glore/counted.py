@@ -67,7 +67,8 @@ class CountedPairs:
     def holds(self, items: Sequence[Instance | Triple]) -> np.ndarray:
         keys, linked = _keys(items)
         wanted = np.column_stack([keys, np.where(linked, keys[:, 1], ~keys[:, 1])])
-        return (np.searchsorted(self.keys, wanted) < np.searchsorted(self.keys, wanted, "right")).any(axis=1)
+        matches = np.searchsorted(self.keys, wanted, "right") - np.searchsorted(self.keys, wanted)
+        return matches.sum(axis=1) > 0
 
     def save(self, folder: Path) -> None:
         np.save(folder / FILE, self.keys)

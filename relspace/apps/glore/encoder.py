@@ -148,8 +148,8 @@ class PathEncoder:
             fields = {"shape": asdict(self.shape), "relations": self.relations, "scheme": self.scheme}
             if self.pairs:
                 self.pairs.save(partial)
-            fields |= {"has_pairs": bool(self.pairs), "report": self.report}
-            write_manifest(partial / MANIFEST, FORMAT_VERSION, fields)
+            origin = {"has_pairs": bool(self.pairs), "report": self.report}
+            write_manifest(partial / MANIFEST, FORMAT_VERSION, fields | origin)
 
     @classmethod
     def load(cls, folder: Path | str, device: str | None = None) -> Self:

@@ -18,7 +18,8 @@ from threadpoolctl import threadpool_limits
 from relspace.errors import JobError
 from relspace.runtime.resources import available_cpus
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # Beyond this the one reader cannot feed them, and each holds its own spaCy.
 MOST_WORKERS = 16
