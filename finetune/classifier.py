@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from itertools import permutations
 
-import numpy as np
 import torch
 
 from relspace.data.instance import Entity, Instance
@@ -111,9 +110,7 @@ class Classifier(RelationModel):
         for part in self._parts(sentences):
             yield self.network.in_batches(self.network, self.network.tokenize(part))
 
-    def _encode(self, instances: Sequence[Instance], hide_names: bool) -> np.ndarray:
+    def _encode(self, instances: Sequence[Instance], hide_names: bool) -> torch.Tensor:
         if isinstance(self.network, EncoderNetwork):
             return super()._encode(instances, hide_names)
-        return self.network.in_batches(
-            self.network.features, self.network.tokenize(instances), hide_names
-        ).numpy()
+        return self.network.in_batches(self.network.features, self.network.tokenize(instances), hide_names)

@@ -33,14 +33,14 @@ def text_vectors(
     instances: Sequence[Instance],
     marking: Marking,
     hide_names: bool,
-) -> np.ndarray:
-    """`relation_vectors` of one or more instances. A GPU encodes each part while the next is tokenised."""
+) -> Tensor:
+    """`relation_vectors`, left on the device. A GPU encodes each part while the next is tokenised."""
     size = len(instances) if next(encoder.parameters()).is_cpu else GPU_PART_SENTENCES
     parts = [
         _queued_vectors(encoder, tokenizer(instances[start : start + size]), marking, hide_names)
         for start in range(0, len(instances), size)
     ]
-    return torch.cat(parts).cpu().numpy()
+    return torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
 @torch.no_grad()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import torch
 
 from relspace.data.instance import Instance
 from relspace.data.json_lines import from_record
@@ -55,8 +56,8 @@ class RelationModel:
         vectors = np.empty((len(instances), self.dimension), np.float32)
         for start in range(0, len(instances), SENTENCES_AT_ONCE):
             part = slice(start, start + SENTENCES_AT_ONCE)
-            vectors[part] = self._encode(instances[part], hide_names)
+            torch.from_numpy(vectors[part]).copy_(self._encode(instances[part], hide_names))
         return vectors
 
-    def _encode(self, instances: Sequence[Instance], hide_names: bool) -> np.ndarray:
+    def _encode(self, instances: Sequence[Instance], hide_names: bool) -> torch.Tensor:
         return text_vectors(self.encoder, self.tokenizer, instances, self.marking, hide_names)
