@@ -19,15 +19,16 @@ from torch import nn
 
 from benchmarks.data import DATA
 from benchmarks.timing import PeakMemory, clocked
-from relspace.apps.glore.bag_data import Bags, read_rows
+from relspace.apps.glore.bag_data import Bags
 from relspace.apps.glore.bag_options import BagOptions
 from relspace.apps.glore.bag_output import plot_rankings
 from relspace.apps.glore.bag_paths import learn_paths
 from relspace.apps.glore.bag_training import BagJob, labels_of, train_bags
 from relspace.apps.glore.encoder import PathEncoder
 from relspace.apps.glore.parsing import with_parses
+from relspace.data.formats.entity_pairs import docred_pair
 from relspace.data.json_lines import write_instances
-from relspace.data.options import ReadOptions
+from relspace.data.reading import read_instances
 from relspace.model.devices import choose_device
 from relspace.model.folder import load_model
 
@@ -40,16 +41,14 @@ def read_parts(folder, paths):
     """The first 400 documents of the public dev file train, and the other 100 choose."""
     if not (folder / "test.jsonl").exists():
         dev, test = (
-            list(with_parses(read_rows([DATA / "redocred" / f"{name}_revised.json.gz"], ReadOptions(), True)))
+            list(with_parses(read_instances(DATA / "redocred" / f"{name}_revised.json.gz")))
             for name in ("dev", "test")
         )
-        documents = [each.head.id.partition("#")[0] for each in dev]
+        documents = [docred_pair(each)[0] for each in dev]
         cut = documents.index([*dict.fromkeys(documents)][TRAINING_DOCUMENTS])
         for name, rows in zip(PARTS, (dev[:cut], dev[cut:], test), strict=True):
             write_instances(folder / f"{name}.jsonl", rows)
-    train, dev, test = (
-        Bags.of(read_rows([folder / f"{n}.jsonl"], ReadOptions(), True), paths) for n in PARTS
-    )
+    train, dev, test = (Bags.of(read_instances(folder / f"{name}.jsonl"), paths) for name in PARTS)
     return train.apart_from(dev.sentences + test.sentences), dev, test
 
 

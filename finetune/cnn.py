@@ -9,12 +9,14 @@ from itertools import pairwise
 from typing import Any, cast
 
 import numpy as np
+import regex
 import torch
 import torch.nn.functional as F
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 from torch import Tensor, nn
 
 from relspace.data.instance import Instance
+from relspace.data.names import UNSPACED
 from relspace.data.word_vectors import read_word_vectors
 from relspace.finetune.network import Network
 from relspace.finetune.recipes import Recipe
@@ -35,11 +37,20 @@ WORD_BITS, TAG_BITS = 31, 16
 PIECE = re.compile(r"\S+")
 
 
+def _splitter(texts: Sequence[str]) -> pre_tokenizers.PreTokenizer:
+    """Into words. In data that is mostly in Chinese or another unspaced script, its characters are words."""
+    words, character = pre_tokenizers.BertPreTokenizer(), f"[{UNSPACED}]"
+    unspaced = sum(len(regex.findall(character, text)) for text in texts if not text.isascii())
+    if unspaced <= sum(text.count(" ") for text in texts):
+        return words
+    return pre_tokenizers.Sequence([words, pre_tokenizers.Split(Regex(character), "isolated")])
+
+
 def new_cnn(instances: Sequence[Instance], recipe: Recipe, piecewise: bool = False) -> StoredModel:
     """Only a word table, for the words of `instances` and of the recipe's word vectors.
 
     A `piecewise` CNN pools three pieces of a sentence apart, cut after each mention's first word."""
-    splitter = pre_tokenizers.BertPreTokenizer()
+    splitter = _splitter([each.text for each in instances])
     counts = Counter(word for each in instances for word, _ in splitter.pre_tokenize_str(each.text.lower()))
     known = read_word_vectors(recipe.word_vectors) if recipe.word_vectors else {}
     # Words seen once stay unknown, so that the unknown word is trained too.

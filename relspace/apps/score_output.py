@@ -64,7 +64,7 @@ def check_plot(path: Path | None) -> None:
 
 
 @contextmanager
-def _figure(path: Path, width: float, height: float) -> Iterator[Any]:
+def saved_figure(path: Path, width: float, height: float) -> Iterator[Any]:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -89,7 +89,7 @@ def plot_confusions(path: Path, counts: Counter[tuple[str, str]], title: str) ->
     table = np.array([[counts[wanted, given] for given in labels] for wanted in labels])
     shares = table / np.array([[max(1, gold[label])] for label in labels])
     side = 2 + min(0.3 * len(labels), 6 + 0.1 * len(labels))
-    with _figure(path, side, side) as figure:
+    with saved_figure(path, side, side) as figure:
         axes = figure.subplots()
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         names = [printable(label)[:40] for label in labels]
@@ -105,7 +105,7 @@ def plot_study(path: Path, report: Report) -> None:
     import numpy as np
 
     formats, shared = report["formats"], [row for row in report["shared"] if row["of"] == "C+M"]
-    with _figure(path, 11, 4) as figure:
+    with saved_figure(path, 11, 4) as figure:
         left, right = figure.subplots(1, 2)
         scores = np.array([each["score"] for each in formats.values()])
         ends = np.array([each["interval"] for each in formats.values()]).T

@@ -16,6 +16,7 @@ from relspace.apps.glore.bag_options import FORMAT_VERSION, MANIFEST, read_bag_m
 from relspace.apps.glore.bag_paths import PathEvidence
 from relspace.apps.glore.bag_scores import MERGED, PLAIN, BagScores, Fact, Labels
 from relspace.apps.glore.encoder import PathEncoder
+from relspace.apps.glore.options import DEFAULT_PIPELINE
 from relspace.data.instance import Instance
 from relspace.errors import UserError
 from relspace.finetune import cnn
@@ -27,6 +28,7 @@ from relspace.model.folder import StoredModel, load_model, save_model, save_tens
 from relspace.model.packing import bounds_of
 from relspace.model.ranking_metrics import Ranking
 from relspace.model.relation_model import Sentence, as_instances
+from relspace.model.source import is_model_folder
 from relspace.model.tokenizing import Tokenized
 from relspace.runtime.atomic import atomic_folder, check_output_folder
 from relspace.runtime.manifest import write_manifest
@@ -79,6 +81,8 @@ class BagModel:
         self.network.head.load_state_dict(attention)
         self.network.to(self.device).eval().requires_grad_(False)
         self.paths: PathEvidence | None = None
+        self.pipeline = DEFAULT_PIPELINE
+        """The spaCy pipeline that parses for `paths`."""
 
     def rank(self, sentences: Iterable[Sentence] | Bags, count: int | None = 100) -> list[Fact]:
         """The `count` best facts, or all. Labels are not read."""
@@ -90,9 +94,10 @@ class BagModel:
         return scores.rankings(self.labels.gold(scores.bags))
 
     def score(self, sentences: Iterable[Sentence] | Bags) -> BagScores:
-        bags = (
-            sentences if isinstance(sentences, Bags) else Bags.of(as_instances(sentences), bool(self.paths))
-        )
+        if isinstance(sentences, Bags):
+            bags = sentences
+        else:
+            bags = Bags.of(as_instances(sentences), bool(self.paths), self.pipeline)
         if not len(bags):
             raise UserError("there is no sentence to score")
         relations = self.labels.relations
@@ -104,36 +109,51 @@ class BagModel:
             )
         return BagScores(bags, relations, systems, attention)
 
+    def overlap(self, sentences: Sequence[Instance]) -> dict[str, int | None]:
+        """How many share each thing with training. Counted pairs are None if no path encoder lists any."""
+        counted = self.paths.encoder.counted(sentences) if self.paths else None
+        return {
+            **self.seen.overlap(sentences),
+            "counted_entity_pair": None if counted is None else int(counted.sum()),
+        }
+
     def save(self, folder: str | Path) -> None:
         """`folder` must be new or empty. It holds all that the model needs."""
         check_output_folder(Path(folder))
         tensors = self.network.head.state_dict(prefix="attention.") | self.seen.tensors()
-        fields = {"labels": asdict(self.labels), "paths": bool(self.paths), "training": self.training}
+        fields = {"labels": asdict(self.labels), "paths": bool(self.paths), "spacy": self.pipeline}
         with atomic_folder(Path(folder)) as partial:
             save_model(self._encoder, partial / SENTENCE_ENCODER)
             if self.paths:
-                self.paths.frozen[0].save(partial / PATH_ENCODER)
+                self.paths.encoder.save(partial / PATH_ENCODER)
                 tensors |= self.paths.state_dict(prefix="paths.")
             save_tensors({name: each.cpu() for name, each in tensors.items()}, partial / WEIGHTS)
-            write_manifest(partial / MANIFEST, FORMAT_VERSION, fields)
+            write_manifest(partial / MANIFEST, FORMAT_VERSION, fields | {"training": self.training})
 
     @classmethod
     def load(cls, folder: str | Path, device: str | None = None) -> Self:
-        folder = Path(folder).absolute()  # a missing subfolder must not be taken for a hub name
-        manifest, encoder = read_bag_manifest(folder), load_model(folder / SENTENCE_ENCODER)
+        folder = Path(folder)
+        manifest = read_bag_manifest(folder)
+        if not is_model_folder(folder / SENTENCE_ENCODER):  # which would be taken for a hub name
+            raise UserError(f"the model in {folder} is damaged: {SENTENCE_ENCODER}/ is no model folder")
         try:
+            encoder = load_model(folder / SENTENCE_ENCODER)
             tensors, labels = load_file(folder / WEIGHTS), Labels(**manifest["labels"])
             if (seen := Seen.among(tensors)) is None:
                 raise KeyError("seen")
             model = cls(encoder, _under("attention.", tensors), labels, seen, manifest["training"], device)
+            model.pipeline = manifest["spacy"]
             if manifest["paths"]:
                 model.paths = PathEvidence(
                     PathEncoder.load(folder / PATH_ENCODER, device), len(labels.outputs)
                 )
                 model.paths.load_state_dict(_under("paths.", tensors))
                 model.paths.to(model.device)
+        except torch.OutOfMemoryError:
+            raise
         except (SafetensorError, FileNotFoundError, KeyError, TypeError, RuntimeError) as error:
-            raise UserError(f"the model in {folder} is damaged: {' '.join(repr(error).split())}") from None
+            cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+            raise UserError(f"the model in {folder} is damaged: {cause}") from None
         return model
 
 

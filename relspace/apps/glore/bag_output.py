@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from relspace.apps.score_output import Report, _figure, print_table
+from relspace.apps.score_output import Report, print_table, saved_figure
 
 if TYPE_CHECKING:
     from relspace.model.ranking_metrics import Ranking
@@ -25,7 +25,7 @@ def print_ranking_report(title: str, report: Report) -> None:
 
 
 def plot_rankings(path: Path, rankings: Mapping[str, "Ranking"]) -> None:
-    with _figure(path, 6, 4.5) as figure:
+    with saved_figure(path, 6, 4.5) as figure:
         axes = figure.subplots()
         for name, ranking in rankings.items():
             axes.plot(*ranking.curve(), label=f"{name} (AUC {ranking.auc:.1f})", linewidth=1.2)

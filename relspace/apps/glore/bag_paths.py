@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import torch
@@ -12,9 +13,11 @@ from torch import Tensor, nn
 
 from relspace.apps.glore.bag_data import Bags
 from relspace.apps.glore.bag_scores import Labels
+from relspace.apps.glore.counted import CountedPairs
 from relspace.apps.glore.encoder import PathEncoder
 from relspace.apps.glore.graph import NONE, PathGraph
-from relspace.apps.glore.training import PathSettings, train_path_encoder
+from relspace.apps.glore.options import PathSettings
+from relspace.apps.glore.training import train_path_encoder
 from relspace.data.cooccurrence import Cooccurrence
 from relspace.errors import UserError
 from relspace.finetune.loop import Task, shuffled_batches, train
@@ -55,11 +58,11 @@ class PathEvidence(nn.Module):
 
     def __init__(self, encoder: PathEncoder, labels: int) -> None:
         super().__init__()
-        self.frozen = (encoder,)  # in a tuple, so that it is no part of this module's weights
+        self.encoder = encoder
         self.classifier, self.merge = nn.Linear(encoder.dimension, labels), Merge()
 
     def embed(self, paths: Sequence[str]) -> Tensor:
-        return torch.as_tensor(self.frozen[0].embed(paths)).to(self.classifier.weight.device)
+        return torch.as_tensor(self.encoder.embed(paths)).to(self.classifier.weight.device)
 
     @torch.no_grad()
     def sums(self, bags: Bags) -> np.ndarray:
@@ -120,9 +123,11 @@ def learn_paths(
         cells = table.counts.tocoo()
         for row, column, count in zip(cells.row.tolist(), cells.col.tolist(), cells.data, strict=True):
             total[table.rows[row], table.columns[column]] += count
-    return train_path_encoder(
-        PathGraph(Cooccurrence.of(total)), replace(SMALL_ENCODER, seed=seed), device=device
-    )
+    pairs = CountedPairs.of(list(compress(bags.sentences, _paths_of(bags))))
+    if corpus and corpus.pairs:
+        pairs.add(corpus.pairs)
+    graph = PathGraph(Cooccurrence.of(total), pairs=None if corpus and not corpus.pairs else pairs)
+    return train_path_encoder(graph, replace(SMALL_ENCODER, seed=seed), device=device)
 
 
 def path_counts(bags: Bags, labels: Labels, needed: bool = True) -> Cooccurrence:

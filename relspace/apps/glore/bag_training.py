@@ -1,11 +1,12 @@
 """Fits a bag-level extractor: the sentence encoder with its attention, then the paths' part."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.sparse import coo_array, csgraph
 
 from relspace.apps.glore.bag_attention import BagAttention
 from relspace.apps.glore.bag_data import Bags
@@ -14,12 +15,15 @@ from relspace.apps.glore.bag_options import BagOptions
 from relspace.apps.glore.bag_paths import PathEvidence, fit_merge
 from relspace.apps.glore.bag_scores import PLAIN, Gold, Labels
 from relspace.apps.glore.encoder import PathEncoder
+from relspace.apps.glore.options import DEFAULT_PIPELINE
+from relspace.data.instance import Entity, Instance
 from relspace.data.labels import no_relation_label
+from relspace.data.overlap import sentence_key
 from relspace.errors import UserError
 from relspace.finetune.cnn import ConvolutionNetwork, new_cnn
 from relspace.finetune.loop import Task, shuffled_batches, train
 from relspace.finetune.network import TrainableEncoder
-from relspace.finetune.seen import Seen
+from relspace.finetune.seen import Seen, pair_groups
 from relspace.finetune.splits import fold_numbers
 from relspace.model.devices import Precision, choose_device
 from relspace.model.folder import StoredModel
@@ -38,6 +42,8 @@ class BagJob:
     no_relation: str | None = None
     device: str | None = None
     precision: Precision = "auto"
+    pipeline: str = DEFAULT_PIPELINE
+    """The spaCy pipeline that parsed the bags, and that the model will parse with."""
 
 
 def labels_of(bags: Bags, no_relation: str | None = None) -> Labels:
@@ -47,14 +53,28 @@ def labels_of(bags: Bags, no_relation: str | None = None) -> Labels:
     return Labels(sorted(label for label in bags.label_names if label != none), none)
 
 
+def _linked(bags: Bags) -> np.ndarray:
+    """A number a bag, equal for bags that shared sentences or entity pairs, in either order, connect."""
+    numbers: dict[str, int] = {}
+    texts = [numbers.setdefault(sentence_key(each.text), len(numbers)) for each in bags.sentences]
+    shared = len(bags) + np.concatenate([texts, len(numbers) + pair_groups(bags.sentences)])
+    links = coo_array((np.ones(len(shared)), (np.tile(bags.owners, 2), shared)), (shared.max() + 1,) * 2)
+    return csgraph.connected_components(links, directed=False)[1][: len(bags)]
+
+
 def hold_out(bags: Bags, seed: int) -> tuple[Bags, Bags]:
-    """Training and dev bags. The two directions of a pair stay together."""
-    firsts = zip(bags.bounds.tolist(), bags.labels, strict=False)
-    rows = [replace(bags.sentences[first], labels=labels) for first, labels in firsts]
-    try:
-        held = fold_numbers(rows, HELD_OUT_ONE_IN, seed) == HELD_OUT_ONE_IN - 1
-    except UserError:
-        raise UserError(f"without --dev, training needs {HELD_OUT_ONE_IN} different entity pairs") from None
+    """Training and dev bags, which share no sentence and no entity pair."""
+    # A fold keeps an entity pair whole, so each group of bags stands as one pair.
+    rows = [
+        Instance(name, Entity(0, len(name)), Entity(0, len(name)), labels)
+        for name, labels in zip(map(str, _linked(bags).tolist()), bags.labels, strict=True)
+    ]
+    if len({row.text for row in rows}) < HELD_OUT_ONE_IN:
+        raise UserError(
+            f"without --dev, training needs {HELD_OUT_ONE_IN} different entity pairs that shared sentences "
+            "do not connect"
+        )
+    held = fold_numbers(rows, HELD_OUT_ONE_IN, seed) == HELD_OUT_ONE_IN - 1  # the largest groups go first
     return bags.only(~held), bags.only(held)
 
 
@@ -118,7 +138,8 @@ def _train_attention(job: BagJob, labels: Labels, bags: Bags, dev: Bags, gold: G
     kept = train(Task(network, groups, batches, steps, losses, size, validate, epoch), recipe, title="bags")
     facts = {"bags": len(bags), "sentences": len(sentences), "dev_bags": len(dev), "seed": seed}
     training = facts | {"kept_epoch": kept // epoch, "dev_auc_by_epoch": scores}
-    training |= {"bag_size": most, "recipe": recipe.facts()}
+    settings = recipe.facts() | {"bag_size": most}
+    training["settings"] = {each.name: settings[each.name] for each in fields(BagOptions)}
     encoder = network.export()
     encoder = replace(encoder, history=[*encoder.history, {"stage": "bag-level training", **training}])
     earlier = Seen.among(job.encoder.head_weights) if job.encoder else None
@@ -135,6 +156,7 @@ def train_bags(job: BagJob, bags: Bags, dev: Bags, seed: int = 42) -> BagModel:
         paths = PathEvidence(job.paths, len(labels.outputs)).to(choose_device(job.device))
         paths.fit_classifier(labels, bags, dev, seed)
     model = _train_attention(job, labels, bags, dev, gold, seed)
+    model.pipeline = job.pipeline
     if paths:
         sums = paths.sums(dev)[:, : len(labels.relations)]
         paths.merge = fit_merge(model.score(dev).systems[PLAIN], sums, gold.true, seed)

@@ -1,9 +1,13 @@
 """DocRED, CrossRE and SciERC list entities and true relations. Every other pair in a sentence has none."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import permutations
 from typing import Any
+
+import orjson
+from xxhash import xxh3_64_hexdigest
 
 from relspace.data.formats.source import Counts
 from relspace.data.instance import Entity, Instance
@@ -14,6 +18,8 @@ from relspace.data.spans import checked_span, join_words, whole_number, word_spa
 from relspace.errors import UserError
 
 MAX_PAIRS_IN_ROW = 1_000_000
+# A DocRED row's id: a hash of its document, the numbers of its head and its tail, and that of its sentence.
+DOCRED_ID = re.compile(r"(docred:[0-9a-f]{16}):(\d+:\d+):\d+")
 
 Sentence = tuple[str, Mapping[Any, Entity]]
 Fact = tuple[Hashable, Hashable, object]
@@ -35,9 +41,15 @@ def _entity(text: str, words: Sequence[str], start: int, end: int, kind: object)
 
 
 def _pair_up(
-    sentences: list[Sentence], facts: list[Fact] | None, no_relation: str, counts: Counts
+    sentences: list[Sentence],
+    facts: list[Fact] | None,
+    no_relation: str,
+    counts: Counts,
+    document: str | None = None,
 ) -> list[Instance]:
-    """One instance for each ordered pair in each sentence; unlabelled if the row states no `facts`."""
+    """One instance for each ordered pair in each sentence; unlabelled if the row states no `facts`.
+
+    If the `document` has a name, they get ids."""
     if sum(len(entities) * (len(entities) - 1) for _, entities in sentences) > MAX_PAIRS_IN_ROW:
         raise UserError(f"the row has more than the limit of {MAX_PAIRS_IN_ROW:,} entity pairs")
     stated = defaultdict(list)
@@ -46,16 +58,20 @@ def _pair_up(
     labels = {pair: as_labels(found) for pair, found in stated.items()}
     default = () if facts is None else (no_relation,)
     instances = []
-    for text, entities in sentences:
+    for number, (text, entities) in enumerate(sentences):
         for pair in permutations(entities, 2):
-            instances.append(Instance(text, entities[pair[0]], entities[pair[1]], labels.get(pair, default)))
+            head, tail = pair
+            name = document and f"{document}:{head}:{tail}:{number}"
+            instances.append(Instance(text, entities[head], entities[tail], labels.get(pair, default), name))
             stated.pop(pair, None)
     counts["unpaired"] += sum(map(len, stated.values()))
     return instances
 
 
 def parse_docred(record: Record, counts: Counts, no_relation: str) -> list[Instance]:
-    """An entity stands for its first mention in each sentence."""
+    """An entity stands for its first mention in each sentence.
+
+    Its number means nothing in another document, so it goes in the row's id and the entity gets none."""
     joined = [join_words(words) for words in record["sents"]]
     present: list[dict[int, Entity]] = [{} for _ in joined]
     vertices = record["vertexSet"]
@@ -77,7 +93,15 @@ def parse_docred(record: Record, counts: Counts, no_relation: str) -> list[Insta
     sentences: list[Sentence] = [
         (text, entities) for (text, _), entities in zip(joined, present, strict=True)
     ]
-    return _pair_up(sentences, facts if "labels" in record else None, no_relation, counts)
+    places = [[(each["sent_id"], each["pos"]) for each in mentions] for mentions in vertices]
+    document = f"docred:{xxh3_64_hexdigest(orjson.dumps([record['sents'], places]))}"
+    return _pair_up(sentences, facts if "labels" in record else None, no_relation, counts, document)
+
+
+def docred_pair(instance: Instance) -> tuple[str, ...] | None:
+    """A DocRED row's document and its ordered pair there, which are equal for all the pair's mentions."""
+    found = DOCRED_ID.fullmatch(instance.id or "")
+    return found.groups() if found else None
 
 
 def _span_sentences(record: Record, relations: list[list[Any]]) -> Iterator[Sentence]:

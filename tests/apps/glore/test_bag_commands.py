@@ -6,12 +6,17 @@ import shutil
 import numpy as np
 import pytest
 
+import relspace
 from relspace.apps.cli import main
 from relspace.apps.glore.bag_data import Bags
 from relspace.apps.glore.bag_model import BagModel
 from relspace.apps.glore.encoder import PathEncoder
+from relspace.apps.glore.graph import PathGraph
+from relspace.apps.glore.options import PathSettings
+from relspace.apps.glore.training import train_path_encoder
 from relspace.data.instance import Entity, Instance, Word
 from relspace.data.json_lines import write_instances
+from relspace.data.reading import read_instances
 from relspace.errors import UserError
 
 VERBS = {"founded": "founder", "married": "spouse", "wrote": "author", "was": "NA"}
@@ -81,6 +86,34 @@ def test_test_pairs_reach_neither_the_attention_nor_the_counts(folder):
     known = PathEncoder.load(folder / "model" / "paths").ids
     assert "wed" in known and "leaked" not in known and "spilled" not in known
     assert BagModel.load(folder / "model").training["bags"] == 64
+
+
+def test_an_encoder_that_counted_a_test_pair_is_refused_with_the_commands_for_a_clean_one(folder, glore):
+    graph = PathGraph.of(read_instances(folder / "train.jsonl"))
+    settings = PathSettings("gru", width=8, dimension=8, epochs=1)
+    train_path_encoder(graph, settings).save(folder / "leaky")
+    flags = "--train train.jsonl --epochs 1 --dev dev.jsonl --test test.jsonl"
+    message = glore(f"bags {flags} --paths leaky --out new", 2)
+    assert "such as 'c0' and 'x0'" in message and "--exclude dev.jsonl test.jsonl" in message
+    assert not (folder / "new").exists()
+
+    train_path_encoder(PathGraph(graph.edges), settings).save(folder / "unlisted")
+    glore(f"bags {flags} --paths unlisted --out unchecked")
+    assert glore("rank --model unchecked --data test.jsonl --json")["overlap"]["counted_entity_pair"] is None
+
+
+@pytest.mark.parametrize(("name", "counted"), [("test", 0), ("dev", 0), ("corpus", 1), ("train", 88)])
+def test_rank_counts_the_rows_whose_pair_the_path_encoder_counted(glore, name, counted):
+    overlap = glore(f"rank --model model --data {name}.jsonl --json")["overlap"]
+    assert overlap["counted_entity_pair"] == counted
+
+
+def test_new_sentences_are_parsed_by_the_pipeline_of_training(folder, glore):
+    glore("bags --train train.jsonl --dev dev.jsonl --epochs 1 --paths model/paths --spacy ours --out piped")
+    (folder / "plain.txt").write_text(text := "<e1>a</e1> wrote <e2>b</e2>")
+    assert "download ours" in glore("rank --model piped --data plain.txt", 2)
+    with pytest.raises(UserError, match="download ours"):
+        relspace.open_glore(folder / "piped").rank([text])
 
 
 def test_scores_depend_on_neither_labels_nor_repeats_nor_order_nor_batches(folder, monkeypatch):
@@ -166,11 +199,18 @@ def test_a_mistake_gives_one_message_and_writes_nothing(folder, glore, command, 
     [
         ("bags.safetensors", "broken", "damaged"),
         ("bags.json", '{"format_version": 1}', "damaged"),
+        ("sentences/config.json", "{", "damaged"),
+        ("sentences/config.json", None, "damaged"),
+        ("sentences/relspace.json", None, "damaged"),
+        ("sentences/relspace.json", '{"format_version": 1}', "damaged"),
+        ("sentences/tokenizer.json", "broken", "damaged"),
+        ("paths/encoder.safetensors", None, "damaged"),
         ("bags.json", '{"format_version": 2}', "upgrade"),
     ],
 )
 def test_a_damaged_or_newer_folder_is_refused(folder, tmp_path, name, content, message):
     shutil.copytree(folder / "model", tmp_path / "model")
-    (tmp_path / "model" / name).write_text(content)
+    file = tmp_path / "model" / name
+    file.write_text(content) if content else file.unlink()
     with pytest.raises(UserError, match=message):
         BagModel.load(tmp_path / "model")

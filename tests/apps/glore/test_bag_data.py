@@ -4,10 +4,12 @@ import json
 import numpy as np
 import pytest
 
-from relspace.apps.glore.bag_data import Bags, read_rows
+from relspace.apps.cli import main
+from relspace.apps.glore.bag_data import Bags
 from relspace.apps.glore.bag_scores import Labels
+from relspace.apps.glore.bag_training import hold_out
 from relspace.data.marked_text import parse_marked
-from relspace.data.options import ReadOptions
+from relspace.data.reading import read_instances
 from relspace.errors import UserError
 
 
@@ -18,7 +20,7 @@ def row(text, label="NA", ids=(None, None)):
 
 
 def bags_in(*paths):
-    return Bags.of(read_rows(paths, ReadOptions(), labelled=True))
+    return Bags.of(read_instances(paths, labelled=True))
 
 
 def nyt10_line(text, head, tail, relation):
@@ -78,7 +80,7 @@ def document(verb, relation):
     }
 
 
-@pytest.mark.parametrize("layout", ["list", "lines", "folder"])
+@pytest.mark.parametrize("layout", ["list", "lines", "folder", "converted"])
 def test_a_docred_bag_has_all_mentions_of_one_document_s_pair(tmp_path, layout):
     documents, path = [document("married", "P26"), document("taught", "P802")], tmp_path / "data"
     if layout == "folder":
@@ -87,10 +89,33 @@ def test_a_docred_bag_has_all_mentions_of_one_document_s_pair(tmp_path, layout):
             (path / f"{number}.json").write_text(json.dumps([each]))
     else:
         path.write_text(json.dumps(documents) if layout == "list" else "\n".join(map(json.dumps, documents)))
+    if layout == "converted":
+        original, path = path, tmp_path / "converted.jsonl"
+        assert main(["convert", str(original), "--out", str(path)]) == 0
     bags = bags_in(path)
     assert bags.sizes.tolist() == [2, 2, 2, 2]
     assert bags.labels == [("P26",), ("NA",), ("P802",), ("NA",)]
     assert [each.name(each.head) for each in bags.sentences[:4]] == ["Ada", "Lovelace", "Bo", "Bo"]
+
+
+def test_docred_s_rows_have_distinct_ids_and_its_entities_none_so_that_they_compare_by_name(tmp_path):
+    (tmp_path / "data").write_text(json.dumps([document("married", "P26"), document("taught", "P802")]))
+    rows = list(read_instances(tmp_path / "data"))
+    assert len({each.id for each in rows}) == len(rows) == 8
+    assert {(each.head.id, each.tail.id) for each in rows} == {(None, None)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_held_out_bags_share_no_sentence_and_no_pair_with_training(seed):
+    rows = []
+    for n in range(30):
+        rows += [
+            row(f"<e1>A{n}</e1> met <e2>B{n}</e2> in C{n}.", "met"),
+            row(f"<e1>A{n}</e1> met B{n} in <e2>C{n}</e2>."),
+            row(f"<e1>C{n}</e1> honoured <e2>A{n}</e2>."),
+        ]
+    train, dev = hold_out(Bags.of(rows), seed)
+    assert (len(train.apart_from(dev.sentences)), len(dev)) == (81, 9)
 
 
 def test_redocred_s_bags_hold_each_same_sentence_fact_once(real_data):

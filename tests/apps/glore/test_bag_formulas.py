@@ -87,6 +87,21 @@ def test_the_piecewise_cnn_equals_three_maxima_of_a_padded_convolution(width):
     assert_same_with_gradients(found, torch.stack(expected), list(network.parameters()))
 
 
+@pytest.mark.parametrize(
+    ("texts", "word"),
+    [
+        (["甲公司收购了乙。", "丙被丁收购"], "购"),
+        (["a is 東京 too", "b is 東京 too"], "東京"),
+        (["갑 을 샀다", "병 정 샀다"], "샀다"),
+    ],
+)
+def test_the_cnn_reads_characters_only_in_data_without_spaces(texts, word):
+    rows = [Instance(text, Entity(0, 1), Entity(2, 3)) for text in texts]
+    tokenizer = new_cnn(rows, Recipe()).vocabulary.tokenizer
+    (known,) = tokenizer.ids(word)
+    assert known and all(known in tokenizer([row]).tokens for row in rows)
+
+
 @given(SIZES, st.integers(1, 4))
 def test_a_large_bag_trains_on_distinct_sentences_of_its_own(sizes, most):
     starts, random = 10 * np.arange(len(sizes)), np.random.default_rng(0)

@@ -1,6 +1,7 @@
 """`relspace glore bags`: a bag-level extractor from distantly labelled sentences."""
 
 import json
+import shlex
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from relspace.apps.glore.bag_options import BagOptions
 from relspace.apps.glore.bag_output import plot_rankings, print_ranking_report, ranking_report
 from relspace.apps.glore.options import DEFAULT_PIPELINE, check_exists
 from relspace.apps.score_output import check_plot
+from relspace.data.files import quote
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
 from relspace.model.source import check_model
@@ -32,7 +34,7 @@ class Arguments:
     out: Path
     """The new model folder."""
     dev: list[Path] = field(default_factory=list)
-    """Labelled files that choose the epoch and fit the merge. By default a tenth of the training pairs."""
+    """Labelled files that choose the epoch and fit the merge. By default up to a tenth of --train."""
     test: list[Path] = field(default_factory=list)
     """Labelled files to score on. They choose nothing."""
     model: str | None = None
@@ -42,7 +44,7 @@ class Arguments:
     corpus: list[Path] = field(default_factory=list)
     """More labelled files for --learn-paths to count."""
     paths: Path | None = None
-    """Add the embedding of a folder from `relspace glore train`. Count its graph with --exclude DEV TEST."""
+    """Add the embedding of a folder from `relspace glore train`, which must not have counted dev or test."""
     plot: Path | None = None
     """Draw the precision-recall curves of --test, or else of dev, in this .png, .svg or .pdf file."""
     spacy: str = DEFAULT_PIPELINE
@@ -79,12 +81,17 @@ def check(arguments: Arguments) -> None:
 
 def read_parts(arguments: Arguments) -> tuple["Bags", "Bags", "Bags", int]:
     """The training, dev and test bags, and how many training bags were left out because they would leak."""
-    from relspace.apps.glore.bag_data import Bags, read_rows
+    from relspace.apps.glore.bag_data import Bags
+    from relspace.data.reading import read_every_row, read_instances
 
     with_paths = arguments.learn_paths or arguments.paths is not None
     everything, dev, test = (
-        Bags.of(read_rows(files, arguments.read, True, scored), with_paths, arguments.spacy)
-        for files, scored in ((arguments.train, False), (arguments.dev, True), (arguments.test, True))
+        Bags.of(read(files, arguments.read, labelled=True) if files else (), with_paths, arguments.spacy)
+        for read, files in (
+            (read_instances, arguments.train),
+            (read_every_row, arguments.dev),
+            (read_every_row, arguments.test),
+        )
     )
     note_shared(test.sentences, dev=dev.sentences)
     bags = everything.apart_from(dev.sentences + test.sentences)
@@ -102,6 +109,20 @@ def read_parts(arguments: Arguments) -> tuple["Bags", "Bags", "Bags", int]:
     return bags, dev, test, left_out
 
 
+def check_uncounted(arguments: Arguments, encoder: "PathEncoder", held_out: list["Instance"]) -> None:
+    counted = encoder.counted(held_out)
+    if counted is None:
+        print(f"not checked for dev and test pairs: {arguments.paths} lists no pairs", file=sys.stderr)
+    elif counted.any():
+        row, files = held_out[counted.argmax()], shlex.join(map(str, arguments.dev + arguments.test))
+        raise UserError(
+            f"the path encoder in {arguments.paths} counted the entity pairs of {counted.sum():,} dev or "
+            f"test rows, such as {quote(row.name(row.head))} and {quote(row.name(row.tail))}; use "
+            f"--learn-paths, or make another with `relspace glore count --data CORPUS --exclude {files} "
+            "--out GRAPH` and `relspace glore train --graph GRAPH --out FOLDER`"
+        )
+
+
 def path_encoder(
     arguments: Arguments, bags: "Bags", labels: "Labels", held_out: list["Instance"]
 ) -> "PathEncoder | None":
@@ -111,11 +132,17 @@ def path_encoder(
     from relspace.data.reading import read_instances
 
     device, corpus = arguments.hardware.device, None
+    if arguments.paths:
+        encoder = PathEncoder.load(arguments.paths, device)
+        check_uncounted(arguments, encoder, held_out)
+        return encoder
     if not arguments.learn_paths:
-        return PathEncoder.load(arguments.paths, device) if arguments.paths else None
+        return None
     if arguments.corpus:
         rows = read_instances(arguments.corpus, arguments.read, labelled=True)
-        corpus = PathGraph.of(rows, exclude=held_out, pipeline=arguments.spacy)
+        corpus = PathGraph.of(
+            rows, exclude=held_out, pipeline=arguments.spacy, no_relation=arguments.read.no_relation
+        )
     return learn_paths(bags, labels, corpus, arguments.seed, device)
 
 
@@ -132,7 +159,9 @@ def run(arguments: Arguments) -> None:
     gold = {name: labels.gold(part, what=f"{name} pair") for name, part in parts.items()}
     encoder = load_model(arguments.model) if arguments.model else None
     paths = path_encoder(arguments, bags, labels, dev.sentences + test.sentences)
-    job = BagJob(encoder, arguments.training, paths, no_relation, where.device, where.precision)
+    job = BagJob(
+        encoder, arguments.training, paths, no_relation, where.device, where.precision, arguments.spacy
+    )
     model = train_bags(job, bags, dev, arguments.seed)
     model.save(arguments.out)
     if encoder and (seen := int(model.seen.has_seen_sentence(test.sentences).sum())):

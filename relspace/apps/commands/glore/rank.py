@@ -19,6 +19,7 @@ OVERLAPS = {
     "training_sentence": "a text of the training data",
     "training_entity_pair": "an entity pair of the training data",
     "dev_sentence": "a text of the dev data, which chose the model",
+    "counted_entity_pair": "an entity pair that the path encoder counted",
 }
 
 
@@ -34,8 +35,8 @@ class Arguments:
     """How many facts to print, each with its best sentence."""
     plot: Path | None = None
     """Draw the precision-recall curves in this .png, .svg or .pdf file. Needs labels."""
-    spacy: str = DEFAULT_PIPELINE
-    """For a model with paths: the spaCy pipeline that parses the rows that have no parse."""
+    spacy: str | None = None
+    """For a model with paths: the spaCy pipeline for rows without a parse. By default that of training."""
     device: str | None = None
     """cpu, cuda or cuda:N. By default the GPU, if there is one."""
     json: bool = False
@@ -51,10 +52,13 @@ def run(arguments: Arguments) -> None:
     check_files(arguments.data)
     manifest = read_bag_manifest(arguments.model)
 
-    from relspace.apps.glore.bag_data import Bags, read_rows
+    from relspace.apps.glore.bag_data import Bags
+    from relspace.data.reading import read_every_row
 
-    rows = read_rows(arguments.data, arguments.read, labelled=arguments.plot is not None)
-    bags = Bags.of(rows, bool(manifest.get("paths")), arguments.spacy)
+    rows = read_every_row(arguments.data, arguments.read, labelled=arguments.plot is not None)
+    bags = Bags.of(
+        rows, bool(manifest.get("paths")), arguments.spacy or manifest.get("spacy", DEFAULT_PIPELINE)
+    )
 
     from relspace.apps.glore.bag_model import BagModel
     from relspace.data.json_lines import to_record
@@ -70,7 +74,7 @@ def run(arguments: Arguments) -> None:
     report: Report = {"bags": len(bags)}
     if gold:
         rankings = scores.rankings(gold)
-        overlap = model.seen.overlap(bags.sentences)
+        overlap = model.overlap(bags.sentences)
         report = ranking_report(rankings, len(bags)) | {"overlap": {name: overlap[name] for name in OVERLAPS}}
         if arguments.plot:
             plot_rankings(arguments.plot, rankings)
