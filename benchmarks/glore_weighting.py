@@ -93,9 +93,7 @@ def main(experiment: Experiment) -> None:
     rows = training_rows(experiment.data, dev, test)
     trained = {row.labels for row in rows}
     dev = [row for row in dev if row.labels not in trained]
-    print(
-        f"{len(rows):,} sentences of {len(trained)} relations; {len({row.labels for row in dev})} dev relations"
-    )
+    print(f"{len(rows):,} sentences, {len(trained)} relations; dev has {len({row.labels for row in dev})}")
     print("| Weights | Distinct sentences | Dev 5-way 1-shot | Dev P@10 | Test 5-way 1-shot | Test P@10 |")
     for name, weights in ({"none": np.ones(len(rows))} | label_weights(rows)).items():
         found = []

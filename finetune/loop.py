@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from relspace.errors import JobError
+from relspace.finetune.optimizers import build_optimizers, learning_rate, set_rates
 from relspace.finetune.recipes import Recipe
-from relspace.model.schedule import bias_corrections, share_of_peak
 from relspace.runtime.progress import Progress
 
 Batch = TypeVar("Batch")
@@ -43,25 +43,6 @@ class Task(Generic[Batch]):
     unit: str = "sentences"
 
 
-class RowAdagrad(torch.optim.Optimizer):
-    """Adagrad with one accumulator a row. A step costs what its rows cost, however long the table."""
-
-    def __init__(self, groups: list[dict[str, Any]]) -> None:
-        super().__init__(groups, {"eps": 1e-20})
-
-    @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            for table in (each for each in group["params"] if each.grad is not None):
-                # A row that a batch uses twice counts as two gradients, which saves sorting them.
-                rows, gradients = table.grad._indices()[0], table.grad._values()
-                if not (state := self.state[table]):
-                    state["squares"] = table.new_full((len(table),), group["eps"])
-                squares = torch.linalg.vector_norm(gradients, dim=1).square_() / table.shape[1]
-                rates = state["squares"].index_add_(0, rows, squares)[rows].rsqrt_().mul_(-group["lr"])
-                table.index_add_(0, rows, gradients * rates[:, None])
-
-
 def shuffled_batches(count: int, size: int, seed: int) -> Iterator[np.ndarray]:
     """Row numbers without end. An epoch's batches differ in size by one row at most."""
     random = np.random.default_rng(seed)
@@ -71,7 +52,7 @@ def shuffled_batches(count: int, size: int, seed: int) -> Iterator[np.ndarray]:
 
 def train(task: Task[Batch], recipe: Recipe, log: Log | None = None, title: str = "finetune") -> int:
     """Returns the step whose weights the model has."""
-    optimizers, parameters = _optimizers(task.parameter_groups, recipe), list(task.model.parameters())
+    optimizers, parameters = build_optimizers(task.parameter_groups, recipe), list(task.model.parameters())
     unread: list[tuple[int, int, dict[str, Tensor]]] = []
     best_score, best_step, best_weights = -math.inf, task.steps, None
     task.model.train()
@@ -82,7 +63,7 @@ def train(task: Task[Batch], recipe: Recipe, log: Log | None = None, title: str 
             if recipe.clip:
                 nn.utils.clip_grad_norm_(parameters, recipe.clip)
             for optimizer in optimizers:
-                _schedule(optimizer, recipe, step, task.steps)
+                set_rates(optimizer, recipe, step, task.steps)
                 optimizer.step()
                 optimizer.zero_grad()
             unread.append((step, task.size(batch), {name: each.detach() for name, each in losses.items()}))
@@ -123,34 +104,3 @@ def _finite(step: int, tensors: dict[str, Tensor]) -> dict[str, float]:
         if not math.isfinite(value):
             raise JobError(f"the {name} is {value} at step {step}, so no model was saved; try a lower --lr")
     return figures
-
-
-def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
-    assert recipe.lr is not None
-    warmup = int(recipe.warmup * steps if recipe.warmup < 1 else recipe.warmup)
-    return recipe.lr * share_of_peak(step, steps, warmup, recipe.decay)
-
-
-def _optimizers(groups: list[dict[str, Any]], recipe: Recipe) -> list[torch.optim.Optimizer]:
-    groups = [group | {"full_decay": group["weight_decay"]} for group in groups if group["params"]]
-    dense, sparse = ([each for each in groups if each.get("sparse", False) == kind] for kind in (False, True))
-    return ([_optimizer(dense, recipe)] if dense else []) + ([RowAdagrad(sparse)] if sparse else [])
-
-
-def _optimizer(groups: list[dict[str, Any]], recipe: Recipe) -> torch.optim.Optimizer:
-    if recipe.optimizer == "sgd":
-        return torch.optim.SGD(groups, fused=True)
-    return torch.optim.AdamW(groups, betas=recipe.betas, eps=recipe.epsilon, fused=True)
-
-
-def _schedule(optimizer: torch.optim.Optimizer, recipe: Recipe, step: int, steps: int) -> None:
-    for group in optimizer.param_groups:
-        group["lr"] = learning_rate(recipe, step, steps) * group.get("lr_scale", 1)
-        if recipe.optimizer == "adamw-uncorrected" and not group.get("sparse"):
-            # Settings that cancel AdamW's bias correction exactly.
-            first, second = bias_corrections(step, recipe.betas)
-            group["lr"] *= first / second
-            group["eps"], group["weight_decay"] = (
-                recipe.epsilon / second,
-                group["full_decay"] * second / first,
-            )

@@ -37,6 +37,35 @@ def test_a_folder_imports_only_what_lies_below_it(part):
     } == set()
 
 
+@pytest.mark.parametrize("part", [*MAY_IMPORT, "apps"])
+def test_no_module_imports_the_private_names_of_another(part):
+    assert [
+        (path.name, alias.name)
+        for path in (PACKAGE / part).rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("relspace")
+        for alias in node.names
+        if alias.name.startswith("_")
+    ] == []
+
+
+def test_every_command_has_help_that_needs_no_slow_library():
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["torch", "transformers", "ray", "faiss", "spacy", "scipy", "matplotlib"]))
+from relspace.apps.cli import COMMANDS, main
+from relspace.apps.commands import glore
+for command in [*COMMANDS, *(f"glore {name}" for name in glore.COMMANDS)]:
+    try:
+        main([*command.split(), "--help"])
+    except SystemExit as stop:
+        assert stop.code == 0
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "relspace glore suggest" in result.stdout
+
+
 def test_fine_tuning_and_search_need_no_deepspeed_ray_or_triton(tiny_bert, tmp_path):
     script = """
 import sys

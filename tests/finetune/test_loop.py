@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from relspace.errors import JobError
-from relspace.finetune.loop import Task, learning_rate, train
+from relspace.finetune.loop import Task, train
+from relspace.finetune.optimizers import learning_rate
 from relspace.finetune.recipes import Recipe
 
 
