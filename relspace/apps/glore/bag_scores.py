@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from relspace.apps.glore.bag_data import Bags
+from relspace.data.files import quote
 from relspace.data.instance import Instance
 from relspace.data.labels import no_relation_label
 from relspace.errors import UserError
@@ -47,7 +48,12 @@ class Labels:
             raise UserError(f"no {what} has a relation, so there is no precision or recall")
         true = np.zeros((len(bags), len(columns)), bool)
         places = [(bag, columns[each]) for bag, some in enumerate(facts) for each in some if each in columns]
-        true[tuple(np.array(places, np.int64).reshape(-1, 2).T)] = True
+        if not places:
+            raise UserError(
+                f"no {what} has a relation of the training data: the labels are "
+                f"{quote(sorted(bags.label_names))}, not {quote(self.relations)}; --label-names renames them"
+            )
+        true[tuple(np.array(places).T)] = True
         return Gold(true, sum(map(len, facts)))
 
 

@@ -63,18 +63,21 @@ def _linked(bags: Bags) -> np.ndarray:
 
 
 def hold_out(bags: Bags, seed: int) -> tuple[Bags, Bags]:
-    """Training and dev bags, which share no sentence and no entity pair."""
-    # A fold keeps an entity pair whole, so each group of bags stands as one pair.
-    rows = [
-        Instance(name, Entity(0, len(name)), Entity(0, len(name)), labels)
-        for name, labels in zip(map(str, _linked(bags).tolist()), bags.labels, strict=True)
-    ]
-    if len({row.text for row in rows}) < HELD_OUT_ONE_IN:
+    """Training and dev bags, which share no sentence and no entity pair. Training keeps every label."""
+    groups = _linked(bags)
+    if len(np.unique(groups)) < HELD_OUT_ONE_IN:
         raise UserError(
             f"without --dev, training needs {HELD_OUT_ONE_IN} different entity pairs that shared sentences "
             "do not connect"
         )
+    # A fold keeps an entity pair whole, so each group stands as one pair.
+    rows = [
+        Instance(name, Entity(0, len(name)), Entity(0, len(name)), labels)
+        for name, labels in zip(map(str, groups.tolist()), bags.labels, strict=True)
+    ]
     held = fold_numbers(rows, HELD_OUT_ONE_IN, seed) == HELD_OUT_ONE_IN - 1  # the largest groups go first
+    untrained = bags.label_names - bags.only(~held).label_names
+    held &= ~np.isin(groups, groups[[not untrained.isdisjoint(labels) for labels in bags.labels]])
     return bags.only(~held), bags.only(held)
 
 

@@ -46,7 +46,9 @@ def folder(tmp_path_factory):
     parts = {name: list(rows) for name, rows in parts.items()}
     parts["train"].append(sentence("x0", "leaked", "c0", "NA"))
     parts["corpus"] = [sentence("c1", "spilled", "x1", "spouse"), sentence("d", "wed", "e", "spouse")]
+    parts["corpus"].append(sentence("j", "built", "k", "founder"))
     parts["none"] = [sentence("f", "was", "g", "NA")]
+    parts["rare"] = [sentence(f"h{n}", "was", "i", "NA" if n else "spouse") for n in range(20)]
     for name, rows in parts.items():
         write_instances(folder / f"{name}.jsonl", rows)
     with pytest.MonkeyPatch.context() as patch:
@@ -102,7 +104,7 @@ def test_an_encoder_that_counted_a_test_pair_is_refused_with_the_commands_for_a_
     assert glore("rank --model unchecked --data test.jsonl --json")["overlap"]["counted_entity_pair"] is None
 
 
-@pytest.mark.parametrize(("name", "counted"), [("test", 0), ("dev", 0), ("corpus", 1), ("train", 88)])
+@pytest.mark.parametrize(("name", "counted"), [("test", 0), ("dev", 0), ("corpus", 2), ("train", 88)])
 def test_rank_counts_the_rows_whose_pair_the_path_encoder_counted(glore, name, counted):
     overlap = glore(f"rank --model model --data {name}.jsonl --json")["overlap"]
     assert overlap["counted_entity_pair"] == counted
@@ -114,6 +116,13 @@ def test_new_sentences_are_parsed_by_the_pipeline_of_training(folder, glore):
     assert "download ours" in glore("rank --model piped --data plain.txt", 2)
     with pytest.raises(UserError, match="download ours"):
         relspace.open_glore(folder / "piped").rank([text])
+
+
+@pytest.mark.parametrize("label", ["author", "spouse"])
+def test_a_corpus_may_have_or_lack_the_named_label_for_no_relation(folder, glore, label):
+    flags = f"--epochs 1 --learn-paths --corpus corpus.jsonl --no-relation {label} --out {label}"
+    glore(f"bags --train train.jsonl --dev dev.jsonl {flags}")
+    assert label not in PathEncoder.load(folder / label / "paths").relations
 
 
 def test_scores_depend_on_neither_labels_nor_repeats_nor_order_nor_batches(folder, monkeypatch):
@@ -184,6 +193,7 @@ def test_unlabelled_rows_are_ranked_and_training_rows_are_pointed_out(folder, gl
         (f"bags {QUICK} --out new --corpus corpus.jsonl", "needs --learn-paths"),
         (f"bags {QUICK} --out new --bag-size 0", "--bag-size must be above 0"),
         ("bags --train none.jsonl --out new", "10 different entity pairs"),
+        ("bags --train rare.jsonl --out new", "too few pairs have a relation"),
         ("bags --train none.jsonl --dev dev.jsonl --out new", "two labels"),
         ("rank --model model/paths --data test.jsonl", "not a relspace bag-level extractor"),
         ("rank --model model --data test.jsonl --top 0", "--top must be above 0"),

@@ -118,6 +118,11 @@ def test_held_out_bags_share_no_sentence_and_no_pair_with_training(seed):
     assert (len(train.apart_from(dev.sentences)), len(dev)) == (81, 9)
 
 
+def test_holding_out_takes_no_label_away_from_training():
+    bags = Bags.of(row(f"<e1>A{n}</e1> met <e2>B</e2>", f"label {n}") for n in range(20))
+    assert hold_out(bags, 0)[0].label_names == bags.label_names
+
+
 def test_redocred_s_bags_hold_each_same_sentence_fact_once(real_data):
     path = real_data / "redocred" / "dev_revised.json.gz"
     facts = 0
@@ -148,7 +153,10 @@ def test_another_usual_name_for_no_relation_is_no_fact(ours):
     assert gold.facts == 1 and np.flatnonzero(gold.true).tolist() == [1]
 
 
-@pytest.mark.parametrize(("label", "message"), [("NA", "no entity pair has a relation"), ("Wed", "spelling")])
+@pytest.mark.parametrize(
+    ("label", "message"),
+    [("NA", "no entity pair has a relation"), ("Wed", "spelling"), ("P26", "--label-names")],
+)
 def test_labels_that_cannot_be_scored_are_refused(label, message):
     with pytest.raises(UserError, match=message):
         Labels(["wed"], "NA").gold(Bags.of([row("<e1>a</e1> <e2>b</e2>", label)]))

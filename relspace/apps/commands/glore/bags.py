@@ -3,7 +3,7 @@
 import json
 import shlex
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -128,7 +128,7 @@ def path_encoder(
 ) -> "PathEncoder | None":
     from relspace.apps.glore.bag_paths import learn_paths
     from relspace.apps.glore.encoder import PathEncoder
-    from relspace.apps.glore.graph import PathGraph
+    from relspace.apps.glore.graph import NONE, PathGraph
     from relspace.data.reading import read_instances
 
     device, corpus = arguments.hardware.device, None
@@ -139,10 +139,12 @@ def path_encoder(
     if not arguments.learn_paths:
         return None
     if arguments.corpus:
-        rows = read_instances(arguments.corpus, arguments.read, labelled=True)
-        corpus = PathGraph.of(
-            rows, exclude=held_out, pipeline=arguments.spacy, no_relation=arguments.read.no_relation
+        # A corpus need not have the label for no relation, so that is renamed here and not named below.
+        rows = (
+            replace(row, labels=tuple(NONE if each == labels.no_relation else each for each in row.labels))
+            for row in read_instances(arguments.corpus, arguments.read, labelled=True)
         )
+        corpus = PathGraph.of(rows, exclude=held_out, pipeline=arguments.spacy)
     return learn_paths(bags, labels, corpus, arguments.seed, device)
 
 
@@ -153,9 +155,12 @@ def run(arguments: Arguments) -> None:
     from relspace.apps.glore.bag_training import BagJob, labels_of, train_bags
     from relspace.model.folder import load_model
 
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)  # so that this fails before the training
     where, no_relation = arguments.hardware, arguments.read.no_relation
     parts = {name: part for name, part in (("dev", dev), ("test", test)) if len(part)}
     labels = labels_of(bags, no_relation)
+    if not arguments.dev and dev.label_names.isdisjoint(labels.relations):
+        raise UserError("too few pairs have a relation to hold some out; give --dev, or more data")
     gold = {name: labels.gold(part, what=f"{name} pair") for name, part in parts.items()}
     encoder = load_model(arguments.model) if arguments.model else None
     paths = path_encoder(arguments, bags, labels, dev.sentences + test.sentences)
