@@ -52,7 +52,6 @@ def test_no_module_imports_the_private_names_of_another(part):
 def test_every_command_has_help_that_needs_no_slow_library():
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["torch", "transformers", "ray", "faiss", "spacy", "scipy", "matplotlib"]))
 from relspace.apps.cli import COMMANDS, main
 from relspace.apps.commands import glore
 for command in [*COMMANDS, *(f"glore {name}" for name in glore.COMMANDS)]:
@@ -60,6 +59,7 @@ for command in [*COMMANDS, *(f"glore {name}" for name in glore.COMMANDS)]:
         main([*command.split(), "--help"])
     except SystemExit as stop:
         assert stop.code == 0
+assert not {"torch", "transformers", "ray", "faiss", "spacy", "scipy", "matplotlib"} & set(sys.modules)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

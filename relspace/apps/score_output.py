@@ -1,6 +1,5 @@
 """Scores for people: tables and plots. Labels are users' text, and are never read as markup."""
 
-import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from relspace.errors import UserError
-from relspace.runtime.atomic import atomic_file
+from relspace.runtime.atomic import atomic_file, check_can_write
 
 Report = dict[str, Any]
 
@@ -58,9 +57,8 @@ def print_scores(report: Report) -> None:
 def check_plot(path: Path | None) -> None:
     if path and (path.suffix.lower() not in PLOT_SUFFIXES or path.is_dir()):
         raise UserError(f"--plot takes a file name that ends in {', '.join(PLOT_SUFFIXES)}, not {path}")
-    folder = next(filter(Path.exists, path.absolute().parents)) if path else None
-    if folder and not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise UserError(f"--plot cannot be written, as {folder} is not a writable folder")
+    if path:
+        check_can_write(path)
 
 
 @contextmanager

@@ -13,8 +13,16 @@ from relspace.errors import UserError
 PARTIAL = ".partial-"
 
 
+def check_can_write(path: Path) -> None:
+    """Before the work, which may take hours. Folders that are missing will be made."""
+    folder = path if path.is_dir() else next(filter(Path.exists, path.absolute().parents))
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise UserError(f"{path} cannot be written, as {folder} is not a writable folder")
+
+
 def check_output_folder(folder: Path, marker: str | None = None) -> None:
     """Allow a folder that is new, empty, or known as ours by the file `marker`."""
+    check_can_write(folder)
     if not folder.exists():
         return
     if not folder.is_dir():
@@ -25,6 +33,7 @@ def check_output_folder(folder: Path, marker: str | None = None) -> None:
 
 def check_output_file(out: Path, inputs: Iterable[Path | None], overwrite: bool) -> None:
     """A file that exists is replaced only on request, and never if it is an input or in an input folder."""
+    check_can_write(out)
     if not out.exists():
         return
     if not out.is_file():

@@ -54,3 +54,10 @@ def test_cpus_are_those_of_the_allocation(tmp_path, monkeypatch):
     assert resources.available_cpus() == 8
     (tmp_path / "cpu.max").write_text("350000 100000\n")
     assert resources.available_cpus() == 3
+
+
+def test_an_output_that_cannot_be_written_is_refused_before_the_work(tmp_path):
+    (tmp_path / "file").touch()
+    check_output_folder(tmp_path / "new" / "deeper")
+    with pytest.raises(UserError, match="not a writable folder"):
+        check_output_folder(tmp_path / "file" / "run")

@@ -155,7 +155,6 @@ def run(arguments: Arguments) -> None:
     from relspace.apps.glore.bag_training import BagJob, labels_of, train_bags
     from relspace.model.folder import load_model
 
-    arguments.out.parent.mkdir(parents=True, exist_ok=True)  # so that this fails before the training
     where, no_relation = arguments.hardware, arguments.read.no_relation
     parts = {name: part for name, part in (("dev", dev), ("test", test)) if len(part)}
     labels = labels_of(bags, no_relation)
