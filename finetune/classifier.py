@@ -14,8 +14,7 @@ from relspace.finetune.decision import Decision, Prediction
 from relspace.finetune.heads import HEADS, Head
 from relspace.finetune.network import EncoderNetwork, Network
 from relspace.finetune.rationale_explanation import Explanation, explain
-from relspace.finetune.rationale_graph import Nodes
-from relspace.finetune.rationale_head import Parts, RationaleHead
+from relspace.finetune.rationale_head import RationaleHead
 from relspace.finetune.recipes import HeadName
 from relspace.finetune.seen import Seen
 from relspace.model.devices import Precision, choose_device
@@ -28,7 +27,7 @@ __all__ = ["Classifier", "Explanation", "Prediction", "with_head"]
 
 def with_head(model: StoredModel, name: HeadName, head: Head, decision: Decision, seen: Seen) -> StoredModel:
     tensors = {key: each.detach().cpu() for key, each in head.state_dict().items()}
-    settings = {"kind": name, **asdict(decision), **head.settings()}
+    settings = {"kind": name, **asdict(decision), "settings": head.settings()}
     return replace(model, head=settings, head_weights=tensors | seen.tensors())
 
 
@@ -48,14 +47,9 @@ class Classifier(RelationModel):
             self.network = EncoderNetwork(self.encoder, self.tokenizer, self.marking)
         settings, self.seen = dict(stored.head), Seen.among(stored.head_weights)
         try:
-            kind, own = settings.pop("kind"), {name: settings.pop(name, {}) for name in ("nodes", "parts")}
+            kind, own = settings.pop("kind"), settings.pop("settings", {})
             self.decision = Decision(**settings)
-            sizes = self.network.width, len(self.decision.outputs)
-            self.network.head = (
-                RationaleHead(*sizes, Nodes(**own["nodes"]), Parts(**own["parts"]))
-                if kind == "rationale"
-                else HEADS[kind](*sizes)
-            )
+            self.network.head = HEADS[kind](self.network.width, len(self.decision.outputs), **own)
             names = self.network.head.state_dict()
             self.network.head.load_state_dict({name: stored.head_weights[name] for name in names})
         except (KeyError, TypeError, RuntimeError) as error:

@@ -50,6 +50,7 @@ class Trial:
         self.gold = [each.labels for each in self.held_out]
         self.groups = pair_groups(self.held_out).tolist()
         self.metric = Metric.for_labels(self.gold, no_relation, job.metric)
+        self.trigger_sources: set[str] = set()
 
     def run(self, job: Job, title: str) -> Runs:
         runs: Runs = [[] for _ in self.seeds]
@@ -58,6 +59,8 @@ class Trial:
                 named = job.recipe.name == "prototypes" or any(job.no_relation in row.labels for row in rows)
                 own = job if named else replace(job, no_relation=None)  # a rare label can lie in one fold
                 model = fit(own, rows, seed, title=f"{title}, seed {seed}, fold {fold}/{len(self.splits)}")
+                if source := model.history[-1].get("graph", {}).get("trigger_source"):
+                    self.trigger_sources.add(source)
                 answers += [each.relations for each in Classifier(model, job.device).predict(held_out)]
         return runs
 
@@ -75,7 +78,7 @@ class Trial:
             "instances": len(self.gold),
             "folds": folds,
             "seeds": list(self.seeds),
-        }
+        } | ({"trigger_source": "; ".join(sorted(self.trigger_sources))} if self.trigger_sources else {})
 
     def difference(self, runs: Runs, others: Runs) -> Report:
         """Of the medians over seeds, with an interval from resampling entity pairs for both at once."""

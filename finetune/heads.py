@@ -1,36 +1,17 @@
 """Heads: which of the encoder's states a method reads, and how it scores the labels from them."""
 
-from typing import Any
-
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from relspace.finetune.head_base import DROPOUT, Head
+from relspace.finetune.rationale_head import RationaleHead
 from relspace.finetune.recipes import HeadName
 from relspace.model.marking import Marked
 from relspace.model.packing import bounds_of, concatenated_ranges
 
-DROPOUT = 0.1
 COSINE_SCALE = 10.0
-
-
-class Head(nn.Module):
-    """Reads the two opening markers. By itself it gives the relation vector."""
-
-    def rows(self, marked: Marked) -> np.ndarray:
-        """The places whose states `pool` gets."""
-        return marked.markers[:, ::2].ravel()
-
-    def pool(self, states: Tensor, marked: Marked) -> Tensor:
-        return states.reshape(len(marked.markers), -1)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return features
-
-    def settings(self) -> dict[str, Any]:
-        """What the model folder must hold, besides the weights, to build this head again."""
-        return {}
 
 
 class LinearHead(Head):
@@ -144,4 +125,5 @@ HEADS: dict[HeadName, type[Head]] = {
     "rbert": RbertHead,
     "rbert-no-ent": RbertSentenceHead,
     "pooler": PoolerHead,
+    "rationale": RationaleHead,
 }

@@ -14,6 +14,7 @@ from relspace.finetune.decision import Decision, Prediction
 from relspace.finetune.network import EncoderNetwork
 from relspace.finetune.rationale_graph import TriggerSource
 from relspace.finetune.rationale_head import NO_TOKEN, RationaleHead
+from relspace.model.packing import concatenated_ranges
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +45,9 @@ def explain(network: EncoderNetwork, decision: Decision, instances: Sequence[Ins
     assert isinstance(head, RationaleHead)
     sentences, nodes, explained = network.tokenize(instances), head.nodes, {}
     offsets = network.tokenizer.offsets(instances if head.parts.triggers else [])
+    if len(offsets) and not head.parts.triggers_in_names:
+        firsts, stops = sentences.cuts[:, 1:5].reshape(-1, 2).T
+        offsets[concatenated_ranges(firsts, stops - firsts)] = 0  # as if they held no characters
     edges = {kind: head.toward_relations(kind).cpu().double().numpy().round(6) for kind in head.branches}
     columns = {label: column for column, label in enumerate(nodes.relations)}
     for rows in network.batches(sentences):
@@ -91,7 +95,7 @@ def best_spans(ends: np.ndarray, sources: np.ndarray, offsets: np.ndarray, longe
         scores = starts[:, : choices - extra] + stops[:, extra:]
         runs[:, : choices - extra, extra] = np.where(unbroken, scores, -np.inf)
     firsts, extras = np.divmod(runs.reshape(count, -1).argmax(1), runs.shape[2])
-    present = (np.exp(ends[:, :, 0]).mean(1) < 0.5) & real.any(1)
+    present = ((np.exp(ends).mean(1) * ~real).sum(1) < 0.5) & real.any(1)
     return [
         (characters.item(row, first, 0), characters.item(row, first + extra, 1)) if present[row] else None
         for row, (first, extra) in enumerate(zip(firsts.tolist(), extras.tolist(), strict=True))

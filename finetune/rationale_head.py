@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from relspace.finetune.heads import DROPOUT, Head
+from relspace.finetune.head_base import DROPOUT, Head
 from relspace.finetune.rationale_graph import Nodes, TriggerSource
 from relspace.finetune.rationale_layers import RELATIONS, Gate, Rgcn, edge_name
 from relspace.model.marking import Marked
@@ -27,6 +27,8 @@ class Parts:
     entity_states: bool = True
     longest_trigger: int = 1
     """In tokens."""
+    triggers_in_names: bool = True
+    """Whether any training trigger overlaps a mention."""
 
 
 class Reading(NamedTuple):
@@ -53,12 +55,13 @@ def on_device(array: np.ndarray, like: Tensor) -> Tensor:
 
 
 class RationaleHead(Head):
-    def __init__(self, width: int, outputs: int, nodes: Nodes, parts: Parts) -> None:
+    def __init__(self, width: int, outputs: int, nodes: dict[str, Any], parts: dict[str, Any]) -> None:
+        """`nodes` and `parts` hold the fields of `Nodes` and `Parts`."""
         super().__init__()
-        self.nodes, self.parts, self.width = nodes, parts, width
-        self.branches = ["types"] * parts.types + ["triggers"] * bool(parts.triggers)
-        self.context_width = width * (3 if parts.entity_states else 1)
-        sizes = {kind: len(getattr(nodes, kind)) for kind in (*self.branches, RELATIONS)}
+        self.nodes, self.parts, self.width = Nodes(**nodes), Parts(**parts), width
+        self.branches = ["types"] * self.parts.types + ["triggers"] * bool(self.parts.triggers)
+        self.context_width = width * (3 if self.parts.entity_states else 1)
+        sizes = {kind: len(nodes[kind]) for kind in (*self.branches, RELATIONS)}
         self.vectors = nn.ParameterDict({kind: torch.zeros(size, width) for kind, size in sizes.items()})
         self.edges = nn.Module()
         for source in self.branches:
@@ -66,14 +69,14 @@ class RationaleHead(Head):
                 self.edges.register_buffer(
                     edge_name(source, target), torch.zeros(sizes[source], sizes[target])
                 )
-        if parts.types:
+        if self.parts.types:
             self.type_vector = nn.Linear(self.context_width, width)
             self.type_scores = nn.Linear(width, sizes["types"])
-        if parts.triggers:
+        if self.parts.triggers:
             self.end_scores = nn.Linear(width, 2)
-        if parts.triggers and parts.entity_states:  # whether there is a trigger depends on the pair
+        if self.parts.triggers and self.parts.entity_states:  # whether there is a trigger depends on the pair
             self.none_scores = nn.Linear(self.context_width, 2, bias=False)
-        if parts.rgcn and self.branches:
+        if self.parts.rgcn and self.branches:
             self.gates = nn.ModuleDict({kind: Gate(width) for kind in self.branches})
             self.rgcn = Rgcn(width, self.branches)
         self.output = nn.Linear(self.context_width + width * len(self.branches), outputs)

@@ -10,9 +10,9 @@ from torch import Tensor
 from relspace.data.instance import Instance
 from relspace.finetune.decision import Decision
 from relspace.finetune.network import EncoderNetwork
-from relspace.finetune.rationale_graph import NO_NODE, Nodes, TriggerSource, count_graph
+from relspace.finetune.rationale_graph import NO_NODE, TriggerSource, count_graph
 from relspace.finetune.rationale_head import NO_TOKEN, Parts, RationaleHead, on_device
-from relspace.finetune.rationale_triggers import Trigger, annotated_triggers, derived_triggers
+from relspace.finetune.rationale_triggers import Trigger, annotated_triggers, derived_triggers, overlap
 from relspace.finetune.recipes import Recipe
 from relspace.model.folder import StoredModel
 from relspace.model.tokenizing import SentenceTokenizer, Tokenized
@@ -47,14 +47,18 @@ class RationaleTraining:
         self.network = network
         self.graph = graph = count_graph(rows, triggers, decision.labels, recipe.max_triggers)
         self.tokens = trigger_tokens(network.tokenizer, rows, triggers)
-        longest = min(int(np.diff(self.tokens).max()) + 1, MOST_TRIGGER_TOKENS)
         parts = Parts(
-            not recipe.omit_type_branch, source, not recipe.omit_rgcn, not recipe.omit_entity_states, longest
+            types=not recipe.omit_type_branch,
+            triggers=source,
+            rgcn=not recipe.omit_rgcn,
+            entity_states=not recipe.omit_entity_states,
+            longest_trigger=min(int(np.diff(self.tokens).max()) + 1, MOST_TRIGGER_TOKENS),
+            triggers_in_names=source == "annotated" and any(map(_trigger_in_name, rows)),
         )
-        self.head = RationaleHead(network.width, len(decision.outputs), graph.nodes, parts)
+        self.head = RationaleHead(network.width, len(decision.outputs), vars(graph.nodes), vars(parts))
         for name, edges in self.head.edges.named_buffers():
             edges.copy_(torch.from_numpy(graph.edges[name]))
-        _start_at_names(self.head, graph.nodes, model)
+        _start_at_names(self.head, model)
         self.head.to(network.device)
         summary = {
             "type_pairs": len(graph.nodes.types) - 1 if parts.types else None,
@@ -87,6 +91,11 @@ class RationaleTraining:
                 matches, gold, ignore_index=NO_NODE, reduction="none"
             ).mean()
         return logits, losses
+
+
+def _trigger_in_name(row: Instance) -> bool:
+    trigger = row.trigger
+    return trigger is not None and any(overlap(trigger, (e.start, e.end)) for e in (row.head, row.tail))
 
 
 def trigger_tokens(
@@ -123,12 +132,12 @@ def matching_loss(found: Tensor, nodes: Tensor, scores: Tensor, gold: Tensor) ->
 
 
 @torch.no_grad()
-def _start_at_names(head: RationaleHead, nodes: Nodes, model: StoredModel) -> None:
+def _start_at_names(head: RationaleHead, model: StoredModel) -> None:
     """Each node starts at its name's mean word embedding, centred, at the scale of the encoder's states.
 
     At the embeddings' own scale, a vector's products with all nodes would be near 0."""
     words = model.weights[word_table_name(model.config, model.weights)].float()
-    names = vars(nodes) | {"types": map(" ".join, nodes.types)}
+    names = vars(head.nodes) | {"types": map(" ".join, head.nodes.types)}
     for kind, vectors in head.vectors.items():
         ids = [model.vocabulary.tokenizer.ids(name.replace("_", " ") or "none") for name in names[kind]]
         means = torch.stack([words[each].mean(0) if each else torch.randn_like(words[0]) for each in ids])

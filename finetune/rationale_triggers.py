@@ -27,6 +27,10 @@ def trigger_name(text: str, span: Span) -> str:
     return " ".join(text[slice(*span)].lower().split())
 
 
+def overlap(first: Span, second: Span) -> bool:
+    return first[0] < second[1] and second[0] < first[1]
+
+
 def annotated_triggers(rows: Sequence[Instance]) -> list[Trigger | None]:
     """A row's trigger is that of its first label."""
     return [
@@ -47,24 +51,28 @@ def _words_between(row: Instance) -> dict[str, Span]:
 def derived_triggers(rows: Sequence[Instance], no_relation: str | None) -> list[Trigger | None]:
     """For each row with a relation, the word between the mentions that most surely goes with it.
 
-    A sentence counts once for a word and a label, or a list of names would vouch for itself."""
-    related = [[label for label in each.labels if label != no_relation] for each in rows]
-    words = [_words_between(each) if labels else {} for each, labels in zip(rows, related, strict=True)]
+    A sentence counts once for a word and a label, or a list of names would vouch for itself. Rows without
+    a relation would drown most words, so they count only if there is no second relation to compare with."""
+    relations = {label for each in rows for label in each.labels} - {no_relation}
+    ignored = no_relation if len(relations) > 1 else None
+    counted = [[label for label in each.labels if label != ignored] for each in rows]
+    words = [_words_between(each) if labels else {} for each, labels in zip(rows, counted, strict=True)]
     sightings = {
         (word, label, each.text)
-        for each, labels, between in zip(rows, related, words, strict=True)
+        for each, labels, between in zip(rows, counted, words, strict=True)
         for label in labels
         for word in between
     }
     if not sightings:
         return [None] * len(rows)
     graph = Cooccurrence.of((word, label) for word, label, _ in sightings)
+    # Of words that always come together, the longest is least likely to be a function word.
     strengths = {
-        (word, label): (share, total)
+        (word, label): (share, total, len(word))
         for word, total in zip(graph.rows, graph.totals.tolist(), strict=True)
         if total >= FEWEST_SENTENCES
         for label, share in graph.distribution(word).items()
-        if share >= LEAST_SHARE
+        if share >= LEAST_SHARE and label != no_relation
     }
 
     def best(between: dict[str, Span], labels: list[str]) -> Trigger | None:
@@ -73,7 +81,7 @@ def derived_triggers(rows: Sequence[Instance], no_relation: str | None) -> list[
         ]
         return max(found, key=lambda each: strengths[each.name, each.label], default=None)
 
-    return list(map(best, words, related))
+    return list(map(best, words, counted))
 
 
 def trigger_match(rows: Sequence[Instance], found: Sequence[Span | None]) -> dict[str, Any]:
@@ -88,7 +96,7 @@ def trigger_match(rows: Sequence[Instance], found: Sequence[Span | None]) -> dic
             same = trigger_name(row.text, span) == trigger_name(row.text, row.trigger)
             places = [row.trigger, *occurrences(row.text, row.text[slice(*row.trigger)])]
             exact += same
-            overlapping += same or any(start < span[1] and span[0] < end for start, end in places)
+            overlapping += same or any(overlap(span, place) for place in places)
     others = len(rows) - annotated
     return {
         "annotated": annotated,

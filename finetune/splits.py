@@ -56,14 +56,17 @@ def split_off(instances: Sequence[Instance], chosen: np.ndarray) -> tuple[list[I
 
 
 def merge_repeats(instances: Sequence[Instance], no_relation: str | None) -> list[Instance]:
-    """Rows with the same text and spans become one row with all their relations."""
+    """Rows with the same text and spans become one row with all their relations.
+
+    It keeps the first trigger. That row's labels go first, since a trigger is the first label's."""
     merged: dict[tuple[object, ...], Instance] = {}
     for each in instances:
         key = (each.text, each.head.start, each.head.end, each.tail.start, each.tail.end)
         if earlier := merged.get(key):
+            first, second = (each, earlier) if each.trigger and not earlier.trigger else (earlier, each)
             labels = tuple(
-                label for label in dict.fromkeys(earlier.labels + each.labels) if label != no_relation
+                label for label in dict.fromkeys(first.labels + second.labels) if label != no_relation
             )
-            each = replace(earlier, labels=labels or each.labels)
+            each = replace(earlier, labels=labels or each.labels, trigger=first.trigger)
         merged[key] = each
     return list(merged.values())

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
@@ -62,6 +62,11 @@ def note_shared(scored: Sequence["Instance"], **others: Sequence["Instance"]) ->
 def _note_overlap(shared: list[bool], what: str) -> None:
     if any(shared):
         print(f"overlap: {sum(shared):,} of {len(shared):,} scored rows have a {what}", file=sys.stderr)
+
+
+def print_trigger_source(report: dict[str, Any]) -> None:
+    if source := report.get("trigger_source"):
+        print(f"triggers: {source}")
 
 
 @dataclass(kw_only=True)

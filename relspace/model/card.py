@@ -23,8 +23,8 @@ model.encode(["<e1>Bill Gates</e1> founded <e2>Microsoft</e2>."])
 
 The licences of the base encoder and of the data below apply to these weights.
 """
-# A rationale graph's nodes run to thousands of lines; the run's own entry sums them up.
-UNLISTED = ("stage", "nodes")
+# A head's settings can run to thousands of lines; the run's own entry sums them up.
+UNLISTED = ("stage", "settings")
 
 
 def render_card(history: list[dict[str, Any]], head: dict[str, Any] | None = None) -> str:

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 from unittest.mock import Mock
 
 import pytest
@@ -8,10 +9,12 @@ import torch
 
 from relspace.data.instance import Entity, Instance
 from relspace.data.json_lines import write_instances
+from relspace.data.reading import read_instances
 from relspace.errors import UserError
 from relspace.finetune.classifier import Classifier
 from relspace.finetune.evaluation import evaluate
-from relspace.finetune.recipes import MethodOptions
+from relspace.finetune.heads import HEADS
+from relspace.finetune.recipes import HeadName, MethodOptions
 from relspace.finetune.supervised import Job, fit
 from relspace.model.folder import load_model
 from tests.finetune.sentences import annotated, cued, sentence
@@ -74,10 +77,20 @@ def test_a_sentence_without_tokens_has_no_trigger(model):
     assert answer.trigger is None and model.explain([]) == []
 
 
+@pytest.mark.parametrize("in_names", [False, True])
+def test_a_name_is_a_trigger_only_if_one_was_in_training(stored, in_names):
+    saved = fitted(stored, [replace(TRAIN[0], trigger=(0, 2)), *TRAIN] if in_names else TRAIN, epochs=0)
+    saved.head_weights["none_scores.weight"].zero_()
+    saved.head_weights["end_scores.weight"].zero_()  # every token is as likely, so the first wins
+    sentences = [f"<e1>married</e1> {middle} <e2>founded</e2>" for middle in ("wrote of the of", "wrote")]
+    found = [each.trigger for each in Classifier(saved).explain(sentences)]
+    assert found == (["married"] * 2 if in_names else ["wrote", None])
+
+
 def test_the_graph_knows_training_rows_only(stored):
     dev = [annotated(sentence("a", "wrote", "b", ["founded"], ("NEW", "NEW")))]
     with_dev, without = (fitted(stored, dev=rows, epochs=0) for rows in (dev, ()))
-    assert with_dev.head["nodes"] == without.head["nodes"]
+    assert with_dev.head["settings"] == without.head["settings"]
     edges = [name for name in without.head_weights if name.startswith("edges.")]
     assert len(edges) == 4 and all(
         torch.equal(with_dev.head_weights[n], without.head_weights[n]) for n in edges
@@ -139,7 +152,16 @@ def test_the_commands_say_that_triggers_are_derived(cli):
     assert "triggers: 100.0% exact" in cli("evaluate --model m --data gold.jsonl")
     assert "triggers" not in cli("evaluate --model m --data @dev.jsonl --json")
     folds = cli("crossval --model @encoder --data @train.jsonl --recipe rationale --folds 2 --lr 5e-3 --json")
-    assert folds["score"] > 85
+    assert folds["score"] > 85 and folds["trigger_source"].startswith("derived")
+    assert not any("trigger" in line for line in cli("predict --model m --data gold.jsonl").splitlines())
+    Path("explained.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    assert [row.trigger for row in read_instances(Path("explained.jsonl"))] == [row.trigger for row in gold]
+
+
+@pytest.mark.parametrize("command", ["crossval", "study"])
+def test_folds_say_where_their_triggers_came_from(cli, command):
+    line = f"{command} --model @encoder --data @dev.jsonl --folds 2 --epochs 1"
+    assert "triggers: derived from word counts" in cli(f"{line} --recipe rationale")
 
 
 def test_annotations_can_be_set_aside_and_the_triggers_capped(stored):
@@ -162,10 +184,15 @@ def test_a_mistake_is_named(cli, line, cause):
     assert cause in cli(line + files, status=2)
 
 
+def test_every_head_is_listed():
+    assert set(HEADS) == set(get_args(HeadName))
+
+
 def test_a_damaged_graph_is_named(stored):
     saved = fitted(stored, epochs=0)
+    saved.head["settings"]["nodes"]["triggers"] = [""]
     with pytest.raises(UserError, match="damaged"):
-        Classifier(replace(saved, head=saved.head | {"nodes": saved.head["nodes"] | {"triggers": [""]}}))
+        Classifier(saved)
 
 
 @pytest.mark.gpu

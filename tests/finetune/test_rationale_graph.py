@@ -57,6 +57,23 @@ def test_a_derived_trigger_is_frequent_telling_and_between_the_mentions():
     assert found == {("spouse", "Married"), ("born", "born"), *unfound}
 
 
+def test_of_words_that_always_come_together_the_longest_is_the_trigger():
+    rows = [sentence(f"x{n}", "is an employee of", "y", ["works"]) for n in range(5)]
+    assert {each.name for each in derived_triggers(rows, None)} == {"employee"}
+
+
+def test_a_single_relation_is_compared_with_the_rows_that_have_none():
+    middles = [("blocks", "may inhibit"), ("blocks", "may block"), ("blocks", "may follow")]
+    middles += [("NA", "may follow"), ("NA", "may precede")] * 2
+    rows = [
+        sentence(f"x{kind}{n}", middle, "y", [label])
+        for n in range(5)
+        for kind, (label, middle) in enumerate(middles)
+    ]
+    names = [each and each.name for each in derived_triggers(rows, "NA")]
+    assert names == ["inhibit", "block", None, None, None, None, None] * 5
+
+
 def test_triggers_are_derived_from_text_without_spaces():
     rows = [
         Instance(f"甲{filler}{cue}乙", Entity(0, 1), Entity(4, 5), (label,))

@@ -21,7 +21,7 @@ WIDTH = 6
 
 def random_head(parts):
     torch.manual_seed(0)
-    head = RationaleHead(WIDTH, 3, Nodes([("A", "B")] * 4, ["word"] * 9, ["label"] * 3), parts)
+    head = RationaleHead(WIDTH, 3, vars(Nodes([("A", "B")] * 4, ["word"] * 9, ["label"] * 3)), vars(parts))
     for vectors in head.vectors.values():
         vectors.data.normal_()
     for edges in head.edges.buffers():

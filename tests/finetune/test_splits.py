@@ -53,3 +53,9 @@ def test_repeats_join_their_relations():
     row = sentence("a", "of", "b")
     rows = [replace(row, labels=(label,)) for label in ("NA", "x", "y", "x")]
     assert merge_repeats(rows, "NA") == [replace(row, labels=("x", "y"))]
+
+
+def test_repeats_keep_the_first_trigger_with_its_label_first():
+    row = sentence("a", "wife of", "b")
+    rows = [replace(row, labels=(x,), trigger=t) for x, t in (("x", None), ("y", (2, 6)), ("z", (7, 9)))]
+    assert merge_repeats(rows, "NA") == [replace(row, labels=("y", "x", "z"), trigger=(2, 6))]

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 
-from relspace.apps.fitting import Folding
+from relspace.apps.fitting import Folding, print_trigger_source
 from relspace.apps.score_output import headline, printable, span
 from relspace.errors import UserError
 from relspace.model.source import base_encoder, check_model
@@ -45,6 +45,7 @@ def run(arguments: Arguments) -> None:
     if arguments.json:
         print(json.dumps(report))
         return
+    print_trigger_source(report)
     print(f"{headline(report)}, on {report['instances']:,} held-out rows")
     if baseline:
         print(f"baseline {printable(baseline)}, {headline(report | report['baseline'])}")

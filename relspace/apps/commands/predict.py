@@ -64,6 +64,7 @@ def run(arguments: Arguments) -> None:
                     table.writerow([number if row.id is None else row.id, *answer.relations])
                     continue
                 record = to_record(row) | {"relation": answer.relation, "score": round(answer.score, 6)}
+                record.pop("trigger", None)  # it belongs to the row's own label, which the answer replaced
                 if classifier.decision.loss == "multi-label":
                     record["relations"] = answer.relations
                 if isinstance(answer, Explanation):

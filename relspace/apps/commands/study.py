@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from relspace.apps.fitting import Folding
+from relspace.apps.fitting import Folding, print_trigger_source
 from relspace.apps.score_output import check_plot, plot_study, print_table, printable, span
 from relspace.errors import UserError
 
@@ -39,6 +39,7 @@ def run(arguments: Arguments) -> None:
     if arguments.json:
         print(json.dumps(report))
         return
+    print_trigger_source(report)
     shared = {row["with"]: (row["right"], row["wrong"]) for row in report["shared"] if row["of"] == "C+M"}
     rows_shown = [
         (f"{name}: {SHOWN[name]}", found["score"], span(found["interval"]), *shared.get(name, (None, None)))

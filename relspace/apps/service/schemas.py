@@ -104,7 +104,9 @@ class Explanation(Prediction):
     types: tuple[str, str] | None = Field(description="The head's and the tail's type, as predicted.")
     types_weight: float | None = Field(description="The edge from that pair to `relation`.")
     trigger: str | None = Field(description="The words that signal the relation.")
-    trigger_pos: tuple[int, int] | None = Field(description="In code points of the text, without its tags.")
+    trigger_pos: tuple[int, int] | None = Field(
+        description="In code points. A marked text loses its tags and has its accents composed (NFC) first."
+    )
     trigger_node: str | None = Field(description="The nearest training trigger.")
     trigger_weight: float | None = Field(description="The edge from that node, or from none, to `relation`.")
     trigger_source: Literal["annotated", "derived"] | None = Field(description="Of the training triggers.")
