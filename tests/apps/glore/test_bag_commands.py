@@ -73,7 +73,7 @@ def glore(folder, capsys, monkeypatch):
 
 def test_a_moved_model_ranks_the_true_facts_first_with_the_sentence_that_states_them(folder, glore, tmp_path):
     shutil.copytree(folder / "model", tmp_path / "moved")
-    report = glore(f"rank --model {tmp_path / 'moved'} --data test.jsonl --top 12 --json")
+    report = glore(f"rank --model {tmp_path / 'moved'} --data test.jsonl -k 12 --json")
     assert (report["bags"], report["gold_facts"]) == (16, 12)
     assert [each["max F1"] for each in report["systems"].values()] == [100, 100]
     assert all(fact["gold"] == [fact["relation"]] for fact in report["facts"])
@@ -175,7 +175,7 @@ def test_unlabelled_rows_are_ranked_and_training_rows_are_pointed_out(folder, gl
     row = sentence("h\x1b[2J", "married", "i", "NA")
     row.labels = ()
     write_instances(folder / "new.jsonl", [row])
-    printed = glore("rank --model model --data new.jsonl --top 1")
+    printed = glore("rank --model model --data new.jsonl -k 1")
     assert "| spouse | i" in printed and "\x1b" not in printed and "AUC" not in printed
     assert "no label" in glore("rank --model model --data new.jsonl --plot new.png", 2)
     assert "an entity pair of the training data" in glore("rank --model model --data train.jsonl")
@@ -196,7 +196,7 @@ def test_unlabelled_rows_are_ranked_and_training_rows_are_pointed_out(folder, gl
         ("bags --train rare.jsonl --out new", "too few pairs have a relation"),
         ("bags --train none.jsonl --dev dev.jsonl --out new", "two labels"),
         ("rank --model model/paths --data test.jsonl", "not a relspace bag-level extractor"),
-        ("rank --model model --data test.jsonl --top 0", "--top must be above 0"),
+        ("rank --model model --data test.jsonl -k 0", "--k must be above 0"),
     ],
 )
 def test_a_mistake_gives_one_message_and_writes_nothing(folder, glore, command, message):

@@ -4,6 +4,9 @@ import json
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
+
+import tyro
 
 from relspace.apps.fitting import check_files
 from relspace.apps.glore.bag_options import read_bag_manifest
@@ -31,7 +34,7 @@ class Arguments:
     """A folder from `relspace glore bags`."""
     data: list[Path]
     """Files of sentences with two entities. Rows with the same ids, or else names, form a bag."""
-    top: int = 20
+    k: Annotated[int, tyro.conf.arg(aliases=["-k"])] = 20
     """How many facts to print, each with its best sentence."""
     plot: Path | None = None
     """Draw the precision-recall curves in this .png, .svg or .pdf file. Needs labels."""
@@ -47,7 +50,7 @@ class Arguments:
 def run(arguments: Arguments) -> None:
     if not arguments.data:
         raise UserError("--data needs a file")
-    check_positive(top=arguments.top)
+    check_positive(k=arguments.k)
     check_plot(arguments.plot)
     check_files(arguments.data)
     manifest = read_bag_manifest(arguments.model)
@@ -78,7 +81,7 @@ def run(arguments: Arguments) -> None:
         report = ranking_report(rankings, len(bags)) | {"overlap": {name: overlap[name] for name in OVERLAPS}}
         if arguments.plot:
             plot_rankings(arguments.plot, rankings)
-    facts = scores.best(arguments.top)
+    facts = scores.best(arguments.k)
     if arguments.json:
         records = [
             to_record(fact.sentence)
