@@ -11,7 +11,7 @@ import orjson
 from relspace.data.files import create_bytes, quote
 from relspace.data.instance import Entity, Instance, Word
 from relspace.data.labels import as_labels, tidy
-from relspace.data.mentions import check_name, occurrences
+from relspace.data.mentions import check_name, find_trigger
 from relspace.data.report import ROW_ERRORS, explain
 from relspace.data.spans import checked_span, join_words, whole_number, word_span
 from relspace.errors import UserError
@@ -65,13 +65,19 @@ def _entity(text: str, words: Sequence[str] | None, value: Any, role: str, count
     return Entity(start, end, tidy(value.get("id")), None if kind is None else tidy(kind))
 
 
-def _add_annotations(instance: Instance, record: Record, words: Sequence[str] | None) -> None:
-    text, trigger, columns = instance.text, record.get("trigger"), record.get("words")
-    if isinstance(trigger, str):
-        instance.trigger = next(iter(occurrences(text, trigger.strip())), None)
-    elif trigger:
+def add_trigger(instance: Instance, trigger: Any, words: Sequence[str] | None = None) -> None:
+    """`trigger` is its text or its span, which counts `words` if there are any. A blank one is none."""
+    text, head, tail = instance.text, instance.head, instance.tail
+    if isinstance(trigger, list) and trigger:
         start, end = trigger if words is None else word_span(words, trigger[0], trigger[1], "trigger")
         instance.trigger = checked_span(text, start, end, "trigger")
+    elif name := trigger and tidy(trigger):
+        instance.trigger = find_trigger(text, name, (head.start, head.end), (tail.start, tail.end))
+
+
+def _add_annotations(instance: Instance, record: Record, words: Sequence[str] | None) -> None:
+    text, columns = instance.text, record.get("words")
+    add_trigger(instance, record.get("trigger_pos") or record.get("trigger"), words)
     if isinstance(columns, dict):
         rows = zip(*(columns[field] for field in WORD_FIELDS), strict=True)
         instance.words = tuple(
@@ -90,6 +96,8 @@ def parse_record(record: Record, counts: Counter[str]) -> Instance:
             raise UserError("the row has no 'text' or 'token'")
         text, words = join_words(listed)
     label = record.get("relation")
+    if type(several := record.get("relations")) is list and label in several:  # as `predict` prints them
+        label = several
     instance = Instance(
         text,
         _entity(text, words, record["h"], "head", counts),

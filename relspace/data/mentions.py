@@ -97,6 +97,18 @@ def occurrences(text: str, name: str, *, inside_words: bool = False) -> list[Spa
     return _whole_words(text, iter(loose)) or _whole_words(text, inflected)
 
 
+def nearest(spans: Sequence[Span], *others: Span) -> Span:
+    return min(spans, key=lambda span: min(abs(span[0] - other[0]) for other in others))
+
+
+def find_trigger(text: str, words: str, head: Span, tail: Span) -> Span:
+    """Where `words` stand between the mentions, or else nearest to one."""
+    if not (found := occurrences(text, words)):
+        raise UserError(f"the trigger {quote(words)} is not in its sentence {quote(text)}")
+    start, end = min(head[1], tail[1]), max(head[0], tail[0])
+    return nearest([span for span in found if start <= span[0] and span[1] <= end] or found, head, tail)
+
+
 def first_apart(candidates: Sequence[Span], *avoided: Sequence[Span]) -> Span:
     """The first candidate clear of the first list of spans, failing that of the next; else just the first."""
     for others in avoided:

@@ -12,8 +12,7 @@ from relspace.data.instance import Entity, Instance
 from relspace.data.json_lines import parse_record
 from relspace.data.labels import as_labels, tidy
 from relspace.data.marked_text import is_marked, parse_marked
-from relspace.data.mentions import choose_pair, occurrences
-from relspace.data.spans import Span
+from relspace.data.mentions import choose_pair, nearest, occurrences
 from relspace.errors import UserError
 
 SEMEVAL_SENTENCE = re.compile(r'\s*(\d+)\s+"([^\t]*)"\s*')
@@ -34,10 +33,6 @@ def parse_chemprot_markers(text: str) -> Instance:
             raise UserError(f"the text lacks '{opening}...{closing}' around an entity")
         text = f"{text[:start]}<{tag}>{text[start + len(opening) : end]}</{tag}>{text[end + len(closing) :]}"
     return parse_marked(text)
-
-
-def _nearest(spans: Sequence[Span], *others: Span) -> Span:
-    return min(spans, key=lambda span: min(abs(span[0] - other[0]) for other in others))
 
 
 def parse_dialogre(dialogue: Sequence[Any], counts: Counts) -> list[Instance]:
@@ -63,7 +58,7 @@ def parse_dialogre(dialogue: Sequence[Any], counts: Counts) -> list[Instance]:
         for label, words in zip_longest(pair.get("r") or (), pair.get("t", ())):
             if words and (found := occurrences(spoken, words)):
                 labels = tuple(sorted(labels, key=as_labels(label).__contains__, reverse=True))
-                trigger = _nearest(found, head, tail)
+                trigger = nearest(found, head, tail)
                 break
         instances.append(
             Instance(

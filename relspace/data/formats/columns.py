@@ -19,6 +19,7 @@ LABEL = (
     *("relation", "relations", "relationname", "relationtype", "relationlabel", "relationship"),
     *("label", "labels", "predicate", "rel", "r", "class", "relationid", "goldlabel", "관계", "关系"),
 )
+TRIGGER = ("trigger", "triggerword", "triggertext")
 ROW_ID = ("id", "guid", "uid")
 ROLES = (
     *(("head", "tail"), ("h", "t"), ("subject", "object"), ("subj", "obj"), ("sub", "obj")),
@@ -61,6 +62,7 @@ class Columns:
     tail: EntityColumns
     label: str | None
     id: str | None
+    trigger: str | None
 
 
 def bare(name: str) -> str:
@@ -140,4 +142,4 @@ def find_columns(header: Sequence[str], options: ReadOptions, marked: str | None
             "or use --head-column and --tail-column, or --offset-columns"
         )
     label = _flagged(header, options.label_column) if options.label_column else find(header, LABEL)
-    return Columns(text, head, tail, label, find(header, ROW_ID))
+    return Columns(text, head, tail, label, find(header, ROW_ID), find(header, TRIGGER))

@@ -15,7 +15,7 @@ from relspace.data.formats.benchmarks import parse_chemprot_markers
 from relspace.data.formats.columns import Columns, EntityColumns, entity_columns
 from relspace.data.formats.source import Counts
 from relspace.data.instance import Entity, Instance, Word
-from relspace.data.json_lines import Record
+from relspace.data.json_lines import Record, add_trigger
 from relspace.data.labels import as_labels, tidy
 from relspace.data.marked_text import parse_marked
 from relspace.data.mentions import check_name, choose_pair, inside_word, occurrences
@@ -161,4 +161,6 @@ class Layout:
             instance.labels = as_labels(unpack(record.get(self.columns.label)))
         if self.columns.id:
             instance.id = tidy(record.get(self.columns.id))
+        if self.columns.trigger:
+            add_trigger(instance, unpack(record.get(self.columns.trigger)), words)
         return [instance]
