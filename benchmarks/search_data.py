@@ -8,7 +8,7 @@ import numpy as np
 import relspace
 from benchmarks.data import DATA
 from relspace.data.reading import read_instances
-from relspace.model.episodes import unit
+from relspace.model.vectors import unit
 from relspace.retrieval.library import faiss
 
 CORPUS = [DATA / "leak_free/trex_pretrain.jsonl.gz", DATA / "leak_free/fewrel64_train.jsonl.gz"]

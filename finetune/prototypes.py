@@ -19,9 +19,9 @@ from relspace.finetune.decision import Decision
 from relspace.finetune.heads import ClassMeansHead
 from relspace.finetune.network import Network
 from relspace.finetune.reference import Space, blend, centred
-from relspace.model.episodes import unit
 from relspace.model.folder import StoredModel
 from relspace.model.relation_model import RelationModel
+from relspace.model.vectors import unit
 
 NO_RELATION = "no_relation"
 # How many of the user's own examples the reference sentences count for.

@@ -9,8 +9,8 @@ import torch
 
 from relspace.data.descriptions import describe
 from relspace.data.instance import Instance
-from relspace.model.episodes import unit
 from relspace.model.relation_model import RelationModel
+from relspace.model.vectors import unit
 
 
 def centred(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:

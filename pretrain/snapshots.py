@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from relspace.model.episodes import draw_episodes, episode_accuracies, neighbour_precision, unit
+from relspace.model.episodes import draw_episodes, episode_accuracies, neighbour_precision
 from relspace.model.folder import StoredModel, save_model
 from relspace.model.inference import relation_vectors
 from relspace.model.relation_model import RelationModel
+from relspace.model.vectors import unit
 from relspace.pretrain.checkpoints import save_checkpoint
 from relspace.pretrain.engine import MOMENTS, Engine
 from relspace.pretrain.inputs import Inputs

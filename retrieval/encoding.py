@@ -13,9 +13,9 @@ import torch
 from relspace.data.instance import Instance
 from relspace.errors import JobError
 from relspace.model.devices import choose_device
-from relspace.model.episodes import unit
 from relspace.model.folder import StoredModel
 from relspace.model.relation_model import RelationModel
+from relspace.model.vectors import unit
 from relspace.runtime.resources import available_cpus
 
 # A batch is also what a kill can lose.

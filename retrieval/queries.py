@@ -11,8 +11,8 @@ from relspace.data.instance import Instance
 from relspace.data.marked_text import is_marked
 from relspace.data.spans import compose_accents
 from relspace.errors import UserError
-from relspace.model.episodes import unit
 from relspace.model.relation_model import RelationModel, Sentence, as_instances
+from relspace.model.vectors import unit
 from relspace.retrieval.keys import Filter
 from relspace.retrieval.rows import Rows, as_floats
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from relspace.model.episodes import unit
+from relspace.model.vectors import unit
 from relspace.retrieval.compressed import TUNED_K, Compressed, Effort
 from relspace.retrieval.neighbours import rescore, scan
 from relspace.retrieval.rows import Rows, as_floats

@@ -6,12 +6,9 @@ from typing import Literal
 import numpy as np
 
 from relspace.errors import UserError
+from relspace.model.vectors import unit
 
 EPISODES_AT_ONCE = 256
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
 def draw_episodes(labels: Sequence[str], ways: int, shots: int, count: int, seed: int) -> np.ndarray:

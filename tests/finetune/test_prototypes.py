@@ -11,8 +11,8 @@ from relspace.data.json_lines import write_instances
 from relspace.data.marked_text import parse_marked
 from relspace.finetune.calibration import Evidence, fit_open_set, left_out_cosines, with_shared_part
 from relspace.finetune.reference import blend, reference_relations
-from relspace.model.episodes import unit
 from relspace.model.folder import load_model, save_model
+from relspace.model.vectors import unit
 from tests.finetune.sentences import cued, sentence
 
 

@@ -13,7 +13,7 @@ from relspace.apps.glore.encoder import PathEncoder
 from relspace.apps.glore.graph import PathGraph
 from relspace.errors import UserError
 from relspace.finetune.recipes import check_positive
-from relspace.model.episodes import unit
+from relspace.model.vectors import unit
 from relspace.retrieval.compressed import Compressed
 from relspace.retrieval.layout import describe_part, new_part
 from relspace.retrieval.neighbours import Neighbours
