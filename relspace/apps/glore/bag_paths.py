@@ -106,6 +106,7 @@ class PathEvidence(nn.Module):
             len,
             validate if dev.rows else None,
             steps // CHECKS,
+            unit="paths",
         )
         train(task, CLASSIFIER, title="path classifier")
 
@@ -165,5 +166,6 @@ def fit_merge(attended: np.ndarray, path_sums: np.ndarray, true: np.ndarray, see
     batches = (
         np.column_stack([random.choice(side, MERGE.batch_size) for side in sides]) for _ in range(steps)
     )
-    train(Task(merge, groups, batches, steps, losses, len, validate, steps // CHECKS), MERGE, title="merge")
+    task = Task(merge, groups, batches, steps, losses, len, validate, steps // CHECKS, unit="pairs")
+    train(task, MERGE, title="merge")
     return merge
