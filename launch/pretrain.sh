@@ -10,7 +10,7 @@ exec python3 -m relspace pretrain "$@"
 
 import sys
 
-from relspace.apps.cli import main
+from relspace.apps.cli import run_process
 
 if __name__ == "__main__":
-    sys.exit(main(["pretrain", *(word for word in sys.argv[1:] if not word.startswith("--local_rank="))]))
+    run_process(["pretrain", *(word for word in sys.argv[1:] if not word.startswith("--local_rank="))])

@@ -1,5 +1,3 @@
-import sys
+from relspace.apps.cli import run_process
 
-from relspace.apps.cli import main
-
-sys.exit(main())
+run_process()

@@ -1,11 +1,14 @@
 """The `relspace` command. Only the chosen command's module is imported, so help and errors are quick."""
 
+import atexit
 import importlib
 import io
 import os
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
 
 from relspace.errors import JobError, UserError
 
@@ -81,3 +84,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def run_process(argv: Sequence[str] | None = None) -> NoReturn:
+    """`main` as a whole process. Exit handlers run, but the slow teardown of torch is skipped."""
+    status: int | None = None
+
+    @atexit.register  # before the libraries' handlers, so that it runs after them
+    def leave() -> None:
+        with suppress(OSError):  # Python's own exit then reports it
+            sys.stdout.flush()
+            sys.stderr.flush()
+            if status is not None:
+                os._exit(status)
+
+    sys.exit(status := main(argv))
