@@ -34,7 +34,7 @@ def plot(results: list[Path], /, out: Path) -> None:
     aims = [(target, place) for place, target in enumerate(targets) if target]
     if aims:
         axes.plot(*zip(*aims, strict=True), "k|", markersize=12, markeredgewidth=2, label="target")
-        axes.legend(loc="lower right")
+        axes.legend(loc="center right")
     axes.axvline(1, color="grey", linewidth=0.8)
     axes.set(xlabel="relspace's speed over the peer's", ylim=(len(bars) - 0.4, -0.6))
     axes.margins(x=0.1)

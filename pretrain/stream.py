@@ -48,7 +48,8 @@ class BatchStream:
         return self._receive()
 
     def begin(self, arguments: tuple[Any, ...], steps: range, samplers: int) -> None:
-        """Call it once `address` is known. `arguments` are those of `Sampler`."""
+        """`arguments` are those of `Sampler`."""
+        _ = self.address  # the feeder's first message, which is no share
         with suppress(ConnectionError):  # `poll` will tell
             self._pipe.send((arguments, steps, samplers))
 

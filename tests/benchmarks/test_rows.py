@@ -85,3 +85,10 @@ def test_a_folder_without_weights_gets_random_ones(bench, tiny_bert, tmp_path):
     bench = Bench(bench.device, {"base": str(tmp_path / "bare")}, tmp_path)
     assert bench.model_title("base") == "bare (2 x 32, random weights)"
     assert bench.model_title("large") == "bare (4 x 48, random weights)"
+
+
+def test_the_sampler_row_draws_the_same_batch_on_ray(bench, monkeypatch):
+    monkeypatch.setattr(rows_pretraining, "available_cpus", lambda: 1)
+    report = run_here(partial(rows_pretraining.sampler, work=Work(16)), bench)
+    assert report.failures() == []
+    assert [result.difference for result in report.results] == [0, 0, 0]
