@@ -3,7 +3,9 @@
 import os
 import signal
 import socket
+from contextlib import suppress
 
+import psutil
 import pytest
 import torch
 
@@ -38,9 +40,16 @@ def test_one_ranks_failure_to_reach_ray_ends_the_job(words, tmp_path):
     with Process("relspace", "pretrain", *words, "--ranks", 2, "--out", tmp_path / "run") as job:
 
         def second_ranks_feeder():
-            return [each for each in job.family("spawn_main") if each.ppid() != job.popen.pid]
+            # Between fork and exec, any child of a rank or a feeder has its parent's command line.
+            for each in job.family("spawn_main"):
+                with suppress(psutil.Error):
+                    command, parent = each.cmdline(), each.parent()
+                    is_spawned = "spawn_main" in " ".join(command) and command != parent.cmdline()
+                    if is_spawned and parent.ppid() == job.popen.pid:
+                        return each
+            return None
 
-        job.wait_for(second_ranks_feeder, "the second rank's feeder")[0].kill()
+        job.wait_for(second_ranks_feeder, "the second rank's feeder").kill()
         assert job.finish() == 1
     assert "Ray has died on this node" in job.output
 
