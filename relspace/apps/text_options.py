@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from relspace.data.folders import check_exists
 from relspace.errors import UserError
 
 
@@ -24,9 +25,7 @@ class TextOptions:
     """The field or column that holds a document's text, if it is not `text` or the like."""
 
     def check(self, documents: list[Path]) -> None:
-        for path in [*documents, *filter(None, [self.names])]:
-            if not path.exists():
-                raise UserError(f"{path} does not exist")
+        check_exists(*documents, self.names)
         if sum(map(bool, (self.names, self.spacy, self.ner))) != 1:
             raise UserError(
                 "raw text needs one source of entities: --names FILE, --spacy en_core_web_sm, "

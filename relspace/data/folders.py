@@ -34,12 +34,17 @@ def _data_files(folder: Path) -> list[Path]:
     return [path for path in files if path.name.removesuffix(".gz") not in passed_over]
 
 
+def check_exists(*paths: Path | None) -> None:
+    for path in filter(None, paths):
+        if not path.exists():
+            raise UserError(f"{path} does not exist")
+
+
 def expand_paths(paths: Path | Sequence[Path]) -> list[Path]:
     """The data files that would be read, in order. Refuses a path that is missing or empty."""
     files = []
     for path in map(Path, [paths] if isinstance(paths, Path | str) else paths):
-        if not path.exists():
-            raise UserError(f"{path} does not exist")
+        check_exists(path)
         if path.is_dir():
             found = _data_files(path)
             if not found:

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from relspace.data.folders import check_exists
 from relspace.errors import UserError
 from relspace.runtime.atomic import check_output_file
 
@@ -52,9 +53,7 @@ def check(arguments: Arguments) -> None:
     if not 0 <= arguments.negatives <= 1:
         raise UserError(f"--negatives is a share from 0 to 1, not {arguments.negatives}")
     tables = [path for path in (arguments.facts, arguments.names) if path]
-    for path in [*arguments.text, *tables]:
-        if not path.exists():
-            raise UserError(f"{path} does not exist")
+    check_exists(*arguments.text, *tables)
     for path in tables:
         if not path.is_file():
             raise UserError(f"{path} is not a regular file")

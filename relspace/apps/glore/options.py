@@ -12,12 +12,6 @@ DEFAULT_PIPELINE = "en_core_web_sm"
 LIMITS = {"layers": 48, "width": 4_096, "dimension": 8_192, "max_length": 256}
 
 
-def check_exists(*paths: Path | None) -> None:
-    for path in filter(None, paths):
-        if not path.exists():
-            raise UserError(f"{path} does not exist")
-
-
 @dataclass(frozen=True)
 class Filters:
     """Which paths and relations the graph keeps."""

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from relspace.apps.fitting import Hardware, check_files, check_seed, note_shared
 from relspace.apps.glore.bag_options import BagOptions
 from relspace.apps.glore.bag_output import plot_rankings, print_ranking_report, ranking_report
-from relspace.apps.glore.options import DEFAULT_PIPELINE, check_exists
+from relspace.apps.glore.options import DEFAULT_PIPELINE
 from relspace.apps.score_output import check_plot
 from relspace.data.files import quote
+from relspace.data.folders import check_exists
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
 from relspace.model.source import check_model

@@ -8,7 +8,8 @@ from pathlib import Path
 from relspace.apps.fitting import check_files
 from relspace.apps.glore.completion_output import print_figures
 from relspace.apps.glore.completion_settings import CompletionSettings, Split
-from relspace.apps.glore.options import DEFAULT_PIPELINE, check_exists
+from relspace.apps.glore.options import DEFAULT_PIPELINE
+from relspace.data.folders import check_exists
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
 from relspace.runtime.atomic import check_output_folder

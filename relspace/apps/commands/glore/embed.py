@@ -8,7 +8,8 @@ from typing import Any
 
 from tyro.conf import Positional
 
-from relspace.apps.glore.options import DEFAULT_PIPELINE, check_exists
+from relspace.apps.glore.options import DEFAULT_PIPELINE
+from relspace.data.folders import check_exists
 from relspace.errors import UserError
 from relspace.runtime.atomic import check_output_file, check_output_folder
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import tyro
 from tyro.conf import Positional
 
-from relspace.apps.glore.options import DEFAULT_PIPELINE, check_exists
+from relspace.apps.glore.options import DEFAULT_PIPELINE
 from relspace.apps.terminal import without_controls
+from relspace.data.folders import check_exists
 from relspace.errors import UserError
 from relspace.finetune.recipes import check_positive
 

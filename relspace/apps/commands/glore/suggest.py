@@ -9,8 +9,8 @@ import tyro
 
 from relspace.apps.fitting import check_files
 from relspace.apps.glore.completion_output import print_figures
-from relspace.apps.glore.options import check_exists
 from relspace.apps.score_output import printable
+from relspace.data.folders import check_exists
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
 from relspace.finetune.recipes import check_positive

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from relspace.apps.fitting import Hardware, check_files
-from relspace.apps.glore.options import PathSettings, check_exists
+from relspace.apps.glore.options import PathSettings
+from relspace.data.folders import check_exists
 from relspace.runtime.atomic import check_output_folder
 
 
