@@ -31,8 +31,8 @@ from relspace.data.facts import read_knowledge_base
 from relspace.data.names import NameMatcher
 from relspace.data.reading import read_instances
 from relspace.data.sentences import split_sentences
-from relspace.pretrain.align_batch import Sampling, align_batch
-from relspace.pretrain.align_index import FactIndex
+from relspace.pretrain.align.batch import Sampling, align_batch
+from relspace.pretrain.align.index import FactIndex
 
 RECALL_TARGET = 90
 RATE_TARGET = 20_000

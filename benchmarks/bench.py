@@ -17,10 +17,10 @@ from benchmarks.timing import PeakMemory, limit_flops
 from relspace.data.instance import Instance
 from relspace.data.options import ReadOptions
 from relspace.data.reading import read_instances
-from relspace.model.folder import load_model, save_model
-from relspace.pretrain.corpus import Corpus, is_corpus
-from relspace.pretrain.prepare import prepare
-from relspace.pretrain.selection import Selection
+from relspace.model.folder.stored import load_model, save_model
+from relspace.pretrain.corpus.prepare import prepare
+from relspace.pretrain.corpus.selection import Selection
+from relspace.pretrain.corpus.stored import Corpus, is_corpus
 from relspace.pretrain.settings import CorpusOptions
 
 ModelName = Literal["base", "small", "roberta", "large"]

@@ -13,11 +13,11 @@ from relspace.data.descriptions import read_descriptions
 from relspace.data.reading import read_instances
 from relspace.finetune.classifier import Classifier
 from relspace.finetune.evaluation import calibration_error
-from relspace.finetune.prototypes import NO_RELATION
+from relspace.finetune.fewshot.prototypes import NO_RELATION
 from relspace.finetune.recipes import MethodOptions
 from relspace.finetune.splits import rows_by_label
 from relspace.finetune.supervised import Job, fit
-from relspace.model.folder import load_model
+from relspace.model.folder.stored import load_model
 
 DRAWS, WAYS, QUERIES, OTHERS = 10, 5, slice(10, 52), 90
 

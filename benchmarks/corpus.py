@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 import tyro
 
-from relspace.model.folder import load_model, save_model
+from relspace.model.folder.stored import load_model, save_model
 from relspace.runtime.run_log import read_metrics
 
 WORDS, ENTITIES, RELATIONS, WORDS_PER_SENTENCE = 200_000, 1_000_000, 744, 22

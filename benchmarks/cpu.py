@@ -6,30 +6,31 @@ python -m benchmarks.cpu [--only ROW...] [--model FOLDER] [--json]
 import sys
 from functools import partial
 
-from benchmarks import rows_commands, rows_encoding, rows_finetuning, rows_kernels, rows_pretraining, suite
-from benchmarks.rows_encoding import Texts
-from benchmarks.rows_pretraining import Work
+from benchmarks import suite
+from benchmarks.rows import commands, encoding, finetuning, kernels, pretraining
+from benchmarks.rows.encoding import Texts
+from benchmarks.rows.pretraining import Work
 
 STOCK = {"stock fp32": 3.0, "stock bf16": 1.1}
 TUNED = dict.fromkeys(["tuned", "tuned, in length buckets"])
 FINETUNE = partial(
-    rows_finetuning.step, targets=dict.fromkeys(["stock", "stock, in length buckets"]), model="small"
+    finetuning.step, targets=dict.fromkeys(["stock", "stock, in length buckets"]), model="small"
 )
 
 ROWS: suite.Rows = {
-    "encode": partial(rows_encoding.encode, texts=Texts(512), targets=STOCK),
-    "index": partial(rows_encoding.index, texts=Texts(512), targets=STOCK),
-    "encode-chemprot": partial(rows_encoding.encode, texts=Texts(192, "ChemProt", limit=512), targets=STOCK),
-    "encode-roberta": partial(rows_encoding.encode, texts=Texts(256, model="roberta"), targets=STOCK),
-    "pretrain-64": partial(rows_pretraining.step, work=Work(64, 100, model="small"), targets=TUNED),
-    "pretrain-256": partial(rows_pretraining.step, work=Work(256, 40, model="small"), targets=TUNED),
-    "short-job": partial(rows_pretraining.short_job, work=Work(64, 100, model="small")),
+    "encode": partial(encoding.encode, texts=Texts(512), targets=STOCK),
+    "index": partial(encoding.index, texts=Texts(512), targets=STOCK),
+    "encode-chemprot": partial(encoding.encode, texts=Texts(192, "ChemProt", limit=512), targets=STOCK),
+    "encode-roberta": partial(encoding.encode, texts=Texts(256, model="roberta"), targets=STOCK),
+    "pretrain-64": partial(pretraining.step, work=Work(64, 100, model="small"), targets=TUNED),
+    "pretrain-256": partial(pretraining.step, work=Work(256, 40, model="small"), targets=TUNED),
+    "short-job": partial(pretraining.short_job, work=Work(64, 100, model="small")),
     "finetune-16": partial(FINETUNE, batch=16, count=4096),
     "finetune-64": partial(FINETUNE, batch=64),
-    "contrastive": partial(rows_kernels.contrastive, rows=4096, width=256, targets={"eager": None}),
-    "cross-entropy": partial(rows_kernels.cross_entropy, rows=1200, width=128, targets={"eager": None}),
-    "sampler": partial(rows_pretraining.sampler, work=Work(1024, model="small")),
-    "help": rows_commands.answers,
+    "contrastive": partial(kernels.contrastive, rows=4096, width=256, targets={"eager": None}),
+    "cross-entropy": partial(kernels.cross_entropy, rows=1200, width=128, targets={"eager": None}),
+    "sampler": partial(pretraining.sampler, work=Work(1024, model="small")),
+    "help": commands.answers,
 }
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import tyro
 
-from relspace.model.folder import load_model, save_model
+from relspace.model.folder.stored import load_model, save_model
 from tests.pretrain.jobs import Process, assert_same_run, caught_saving, launcher, saved_steps, steps_logged
 from tests.tiny_models import write_tiny_model
 

@@ -18,8 +18,8 @@ from relspace.finetune.classifier import Classifier
 from relspace.finetune.recipes import Recipe
 from relspace.finetune.supervised import Job, fit
 from relspace.model.devices import choose_device
-from relspace.model.folder import load_model
-from relspace.model.marking import mark
+from relspace.model.folder.stored import load_model
+from relspace.model.inputs.marking import mark
 
 BATCH = 32
 

@@ -19,18 +19,18 @@ from torch import nn
 
 from benchmarks.data import DATA
 from benchmarks.timing import PeakMemory, clocked
-from relspace.apps.glore.bag_data import Bags
-from relspace.apps.glore.bag_options import BagOptions
-from relspace.apps.glore.bag_output import plot_rankings
-from relspace.apps.glore.bag_paths import learn_paths
-from relspace.apps.glore.bag_training import BagJob, labels_of, train_bags
-from relspace.apps.glore.encoder import PathEncoder
-from relspace.apps.glore.parsing import with_parses
+from relspace.apps.output.bags import plot_rankings
 from relspace.data.formats.entity_pairs import docred_pair
 from relspace.data.json_lines import write_instances
 from relspace.data.reading import read_instances
+from relspace.glore.bags.data import Bags
+from relspace.glore.bags.options import BagOptions
+from relspace.glore.bags.paths import learn_paths
+from relspace.glore.bags.training import BagJob, labels_of, train_bags
+from relspace.glore.encoder.model import PathEncoder
+from relspace.glore.paths.parsing import with_parses
 from relspace.model.devices import choose_device
-from relspace.model.folder import load_model
+from relspace.model.folder.stored import load_model
 
 SEEDS, TRAINING_DOCUMENTS, PARTS = (42, 43, 44), 400, ("train", "dev", "test")
 ENCODER = BagOptions(epochs=3, lr=1e-3)

@@ -18,13 +18,13 @@ from torch.nn import functional
 
 from benchmarks.data import DATA
 from relspace.apps.cli import main as relspace
-from relspace.apps.glore.completion_data import unordered_pairs
-from relspace.apps.glore.completion_encoder import own_encoder
-from relspace.apps.glore.completion_ranking import filtered_ranks, known_objects
-from relspace.apps.glore.completion_reading import read_knowledge
-from relspace.apps.glore.completion_settings import CompletionSettings
-from relspace.apps.glore.completion_training import train_completion
-from relspace.apps.glore.counted import CountedPairs
+from relspace.glore.completion.data import unordered_pairs
+from relspace.glore.completion.encoder import own_encoder
+from relspace.glore.completion.ranking import filtered_ranks, known_objects
+from relspace.glore.completion.reading import read_knowledge
+from relspace.glore.completion.settings import CompletionSettings
+from relspace.glore.completion.training import train_completion
+from relspace.glore.graph.counted import CountedPairs
 
 SEEDS, SCORERS, PATHS = (42, 43, 44), ("distmult", "e", "e+distmult"), ("none", "free", "conv", "pretrained")
 EPOCHS, WIKI27K_EPOCHS = {"none": 20, "text": 10}, 20

@@ -21,18 +21,18 @@ import tyro
 from benchmarks.corpus import watch
 from benchmarks.data import DATA
 from relspace.apps.cli import main as relspace
-from relspace.apps.glore.graph import PathGraph
-from relspace.apps.glore.nearest import PathIndex
-from relspace.apps.glore.options import PathSettings
-from relspace.apps.glore.parsing import as_path, with_parses
-from relspace.apps.glore.paths import shortest_path
-from relspace.apps.glore.training import distribution_scores, train_path_encoder
 from relspace.data.conllu import Treebank
 from relspace.data.files import numbered_lines
 from relspace.data.instance import Entity, Instance
 from relspace.data.json_lines import write_instances
 from relspace.data.overlap import id_pair
 from relspace.data.reading import read_instances
+from relspace.glore.encoder.nearest import PathIndex
+from relspace.glore.encoder.training import distribution_scores, train_path_encoder
+from relspace.glore.graph.stored import PathGraph
+from relspace.glore.options import PathSettings
+from relspace.glore.paths.parsing import as_path, with_parses
+from relspace.glore.paths.shortest import shortest_path
 
 TREX = DATA / "lama_trex"
 SMALL = PathSettings(width=64, dimension=128, epochs=30, patience=2)

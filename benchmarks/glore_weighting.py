@@ -15,16 +15,16 @@ import tyro
 
 import relspace
 from benchmarks.data import DATA
-from relspace.apps.glore.graph import PathGraph
-from relspace.apps.glore.options import PathSettings
-from relspace.apps.glore.parsing import with_parses
-from relspace.apps.glore.paths import shortest_path
-from relspace.apps.glore.training import train_path_encoder
 from relspace.data.instance import Instance
 from relspace.data.json_lines import write_instances
 from relspace.data.overlap import Exclusion
 from relspace.data.reading import read_instances
-from relspace.model.episodes import draw_episodes, episode_accuracies, neighbour_precision
+from relspace.glore.encoder.training import train_path_encoder
+from relspace.glore.graph.stored import PathGraph
+from relspace.glore.options import PathSettings
+from relspace.glore.paths.parsing import with_parses
+from relspace.glore.paths.shortest import shortest_path
+from relspace.metrics.episodes import draw_episodes, episode_accuracies, neighbour_precision
 
 DEV, TEST = DATA / "leak_free/fewrel64_train.jsonl.gz", DATA / "fewrel/val_wiki.json.gz"
 EPISODES = 10_000

@@ -13,11 +13,11 @@ from torch.nn import functional
 
 from relspace.kernels.cross_entropy import IGNORED_TARGET
 from relspace.kernels.products import round_up
-from relspace.model.packing import PackedBatch
+from relspace.model.inputs.packing import PackedBatch
+from relspace.pretrain.distributed.placement import RankPlacement
+from relspace.pretrain.distributed.ranks import Ranks
 from relspace.pretrain.engine import GRADIENT_CLIP
-from relspace.pretrain.placement import Placement
-from relspace.pretrain.ranks import Ranks
-from relspace.pretrain.sampling import Share
+from relspace.pretrain.sampling.sampler import RankBatch
 from relspace.pretrain.settings import Training
 
 Batch = dict[str, Any]
@@ -75,10 +75,10 @@ class Tuned(nn.Module):
         self.model = AutoModelForMaskedLM.from_pretrained(setting.folder, attn_implementation=self.attention)
         self.to(setting.device)
 
-    def batches(self, shares: Sequence[Share]) -> list[Batch]:
+    def batches(self, shares: Sequence[RankBatch]) -> list[Batch]:
         return [on_device(self.arrays(share), self.setting.device) for share in shares]
 
-    def arrays(self, share: Share) -> Batch:
+    def arrays(self, share: RankBatch) -> Batch:
         (chunk,) = share.chunks
         return self.lay_out(chunk.packed) | {"targets": chunk.targets, "labels": share.labels}
 
@@ -179,7 +179,7 @@ class UnderZero(EveryLogit):
         import deepspeed
 
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
-        Ranks.join(Placement(0, 1, 0, self.setting.scratch / "meeting"))
+        Ranks.join(RankPlacement(0, 1, 0, self.setting.scratch / "meeting"))
         super().start(first)
         config = {
             "train_batch_size": self.setting.training.sentences,
@@ -230,7 +230,7 @@ class Pushed(Tuned):
         self.masters = [parameter.detach().clone() for parameter in self.parameters()]
         self.to(setting.dtype)
 
-    def batches(self, shares: Sequence[Share]) -> list[Batch]:
+    def batches(self, shares: Sequence[RankBatch]) -> list[Batch]:
         chunks = [share.chunks[0] for share in shares]
         sizes = [len(chunk.packed.ids) for chunk in chunks]
         self.tokens = round_up(max(sizes), 128)
@@ -238,7 +238,7 @@ class Pushed(Tuned):
         self.fillers = (self.tokens - min(sizes)) // self.setting.training.max_length + 1
         return super().batches(shares)
 
-    def arrays(self, share: Share) -> Batch:
+    def arrays(self, share: RankBatch) -> Batch:
         (chunk,), config = share.chunks, self.model.config
         batch, spare_targets = chunk.packed, (0, self.masked - len(chunk.targets))
         spare_tokens = (0, self.tokens - len(batch.ids))

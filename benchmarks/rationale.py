@@ -22,7 +22,7 @@ import torch
 from benchmarks.data import DATA
 from benchmarks.timing import clocked
 from relspace.apps.cli import main as relspace
-from relspace.apps.score_output import headline
+from relspace.apps.output.scores import headline
 from relspace.data.json_lines import write_instances
 from relspace.data.labels import no_relation_label
 from relspace.data.mentions import occurrences
@@ -30,13 +30,13 @@ from relspace.data.reading import read_instances
 from relspace.finetune.decision import Decision
 from relspace.finetune.loop import shuffled_batches
 from relspace.finetune.network import TrainableEncoder
-from relspace.finetune.rationale_head import Reasoning
-from relspace.finetune.rationale_layers import RELATIONS, edge_name
-from relspace.finetune.rationale_training import RationaleTraining
-from relspace.finetune.rationale_triggers import annotated_triggers, trigger_match
+from relspace.finetune.rationale.head import Reasoning
+from relspace.finetune.rationale.layers import RELATIONS, edge_name
+from relspace.finetune.rationale.training import RationaleTraining
+from relspace.finetune.rationale.triggers import annotated_triggers, trigger_match
 from relspace.finetune.recipes import MethodOptions
 from relspace.model.devices import choose_device
-from relspace.model.folder import load_model
+from relspace.model.folder.stored import load_model
 
 FILES = {"dialogre": "dialogre/{}.json*", "crossre": "crossre/*-{}.json"}
 # CrossRE has 18,000, 66,000 and 76,000 pairs, 88% of them without a relation. DialogRE is within these.

@@ -20,7 +20,7 @@ import tyro
 
 from benchmarks import search_data
 from relspace.model.devices import choose_device
-from relspace.model.folder import load_model
+from relspace.model.folder.stored import load_model
 from relspace.retrieval import layout
 from relspace.retrieval.building import IndexWriter
 from relspace.retrieval.library import faiss

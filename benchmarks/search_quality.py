@@ -16,7 +16,7 @@ from benchmarks.search_data import CORPUS, DATA, QUERIES
 from relspace.data.descriptions import describe
 from relspace.data.options import ReadOptions
 from relspace.data.reading import read_instances
-from relspace.model.folder import load_model
+from relspace.model.folder.stored import load_model
 from relspace.model.vectors import unit
 from relspace.retrieval.building import IndexWriter
 from relspace.retrieval.evaluation import evaluate

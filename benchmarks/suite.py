@@ -24,7 +24,7 @@ from rich.console import Console
 
 from benchmarks.bench import TRACEBACK_FRAMES, Bench
 from benchmarks.report import Report, show
-from relspace.runtime.chatter import chatter_to
+from relspace.runtime.redirection import redirect_output
 from relspace.runtime.resources import available_cpus
 
 Rows = dict[str, Callable[[Bench], None]]
@@ -136,7 +136,7 @@ def run_here(row: Callable[[Bench], None], bench: Bench) -> Report:
 
 
 def _run_logged(row: Callable[[Bench], None], bench: Bench, log: Path, parent: Connection) -> None:
-    with chatter_to(log):
+    with redirect_output(log):
         run_here(row, bench)
     parent.send("finished")
 

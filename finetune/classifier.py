@@ -13,14 +13,14 @@ from relspace.finetune import cnn
 from relspace.finetune.decision import Decision, Prediction
 from relspace.finetune.heads import HEADS, Head
 from relspace.finetune.network import EncoderNetwork, Network
-from relspace.finetune.rationale_explanation import Explanation, explain
-from relspace.finetune.rationale_head import RationaleHead
+from relspace.finetune.rationale.explanation import Explanation, explain
+from relspace.finetune.rationale.head import RationaleHead
 from relspace.finetune.recipes import HeadName
 from relspace.finetune.seen import Seen
 from relspace.model.devices import Precision, choose_device
-from relspace.model.folder import StoredModel
+from relspace.model.folder.stored import StoredModel
+from relspace.model.inputs.styling import check_typed
 from relspace.model.relation_model import SENTENCES_AT_ONCE, RelationModel, Sentence, as_instances
-from relspace.model.styling import check_typed
 
 __all__ = ["Classifier", "Explanation", "Prediction", "with_head"]
 

@@ -21,11 +21,11 @@ from relspace.data.word_vectors import read_word_vectors
 from relspace.finetune.network import Network
 from relspace.finetune.recipes import Recipe
 from relspace.kernels.products import linear, round_up
-from relspace.model.folder import StoredModel
-from relspace.model.marking import Marking, mark
-from relspace.model.packing import bounds_of
-from relspace.model.tokenizing import SentenceTokenizer, Tokenized
-from relspace.model.vocabulary import Vocabulary
+from relspace.model.folder.stored import StoredModel
+from relspace.model.inputs.marking import Marking, mark
+from relspace.model.inputs.packing import bounds_of
+from relspace.model.inputs.tokenizing import SentenceTokenizer, Tokenized
+from relspace.model.inputs.vocabulary import Vocabulary
 
 MODEL_TYPE = "relspace-cnn"
 SPECIAL_WORDS = ["[UNK]", "[CLS]", "[SEP]", "[E1]", "[/E1]", "[E2]", "[/E2]", "[HEAD]", "[TAIL]"]

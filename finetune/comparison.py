@@ -10,14 +10,14 @@ import numpy as np
 from relspace.data.instance import Instance
 from relspace.data.labels import no_relation_label
 from relspace.finetune.classifier import Classifier
-from relspace.finetune.prototypes import NO_RELATION
+from relspace.finetune.fewshot.prototypes import NO_RELATION
 from relspace.finetune.runs import spread
 from relspace.finetune.seen import pair_groups
 from relspace.finetune.splits import fold_numbers, merge_repeats, split_off
 from relspace.finetune.supervised import Job, check_job, choose_loss, fit
-from relspace.model.forms import FORMS, FormName
-from relspace.model.metrics import Labels, Metric, interval
-from relspace.model.score_report import Report
+from relspace.metrics.classification import Labels, Metric, interval
+from relspace.metrics.report import Report
+from relspace.model.inputs.forms import FORMS, FormName
 
 STUDY_FORMS: tuple[FormName, ...] = ("C+M", "C+T", "OnlyC", "OnlyM", "OnlyT")
 

@@ -10,7 +10,7 @@ import torch
 from relspace.finetune.recipes import LossName
 
 if TYPE_CHECKING:
-    from relspace.model.metrics import Labels, Metric
+    from relspace.metrics.classification import Labels, Metric
 
 TEMPERATURES = np.geomspace(0.2, 5, 41)
 

@@ -9,10 +9,10 @@ from relspace.data.instance import Instance
 from relspace.data.labels import no_relation_label
 from relspace.errors import UserError
 from relspace.finetune.classifier import Classifier, Prediction
-from relspace.finetune.rationale_triggers import trigger_match
+from relspace.finetune.rationale.triggers import trigger_match
 from relspace.finetune.splits import merge_repeats, split_off
-from relspace.model.metrics import Labels, Metric, MetricKind, check_comparable
-from relspace.model.score_report import Report, score_report
+from relspace.metrics.classification import Labels, Metric, MetricKind, check_comparable
+from relspace.metrics.report import Report, score_report
 
 CONFIDENCE_BINS = 10
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from relspace.model.marking import Marked
+from relspace.model.inputs.marking import Marked
 
 DROPOUT = 0.1
 

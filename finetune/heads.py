@@ -6,10 +6,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from relspace.finetune.head_base import DROPOUT, Head
-from relspace.finetune.rationale_head import RationaleHead
+from relspace.finetune.rationale.head import RationaleHead
 from relspace.finetune.recipes import HeadName
-from relspace.model.marking import Marked
-from relspace.model.packing import bounds_of, concatenated_ranges
+from relspace.model.inputs.marking import Marked
+from relspace.model.inputs.packing import bounds_of, concatenated_ranges
 
 COSINE_SCALE = 10.0
 

@@ -11,15 +11,15 @@ from torch import Tensor, nn
 
 from relspace.data.instance import Instance
 from relspace.finetune.heads import Head
-from relspace.model.architecture import Architecture
 from relspace.model.devices import Precision, inference_dtype
-from relspace.model.encoder import Encoder, build_encoder
-from relspace.model.folder import StoredModel
-from relspace.model.inference import BATCH_TOKENS, length_sorted_batches
-from relspace.model.marking import Marked, Marking, mark
-from relspace.model.packing import PackedBatch
-from relspace.model.tokenizing import SentenceTokenizer, Tokenized
-from relspace.model.word_table import with_word_table, word_table_name
+from relspace.model.encoder.architecture import Architecture
+from relspace.model.encoder.building import Encoder, build_encoder
+from relspace.model.encoder.inference import BATCH_TOKENS, length_sorted_batches
+from relspace.model.folder.stored import StoredModel
+from relspace.model.folder.word_table import with_word_table, word_table_name
+from relspace.model.inputs.marking import Marked, Marking, mark
+from relspace.model.inputs.packing import PackedBatch
+from relspace.model.inputs.tokenizing import SentenceTokenizer, Tokenized
 
 
 class Network(nn.Module, ABC):

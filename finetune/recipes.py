@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from relspace.errors import UserError, flag
-from relspace.model.forms import FORMS, FormName
+from relspace.model.inputs.forms import FORMS, FormName
 
 HeadName = Literal["class-means", "linear", "mlp", "rbert", "rbert-no-ent", "pooler", "rationale"]
 LossName = Literal["cross-entropy", "confidence", "multi-label"]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from relspace.errors import UserError
-from relspace.model.source import MANIFEST, is_model_folder
+from relspace.model.folder.source import MANIFEST, is_model_folder
 from relspace.runtime.atomic import check_output_folder
 from relspace.runtime.locks import locked
 

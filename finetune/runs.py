@@ -10,8 +10,8 @@ from relspace.finetune.classifier import Classifier
 from relspace.finetune.evaluation import evaluate
 from relspace.finetune.run_folder import LOG_FILES, run_folder
 from relspace.finetune.supervised import Job, check_job, fit
-from relspace.model.folder import write_model
-from relspace.model.score_report import Report
+from relspace.metrics.report import Report
+from relspace.model.folder.stored import write_model
 from relspace.runtime.run_log import RunLog
 
 

@@ -14,21 +14,21 @@ from relspace.errors import UserError
 from relspace.finetune.classifier import with_head
 from relspace.finetune.cnn import ConvolutionNetwork, new_cnn
 from relspace.finetune.decision import Decision
+from relspace.finetune.fewshot.prototypes import fit_prototypes, start_at_class_means
 from relspace.finetune.heads import HEADS, ClassMeansHead, Head
 from relspace.finetune.loop import Log, Task, shuffled_batches, train
 from relspace.finetune.losses import LOSSES
 from relspace.finetune.network import Network, TrainableEncoder
-from relspace.finetune.prototypes import fit_prototypes, start_at_class_means
-from relspace.finetune.rationale_training import RationaleTraining
+from relspace.finetune.rationale.training import RationaleTraining
 from relspace.finetune.recipes import LossName, Recipe
 from relspace.finetune.seen import Seen
 from relspace.finetune.splits import fold_numbers, merge_repeats, per_label_subset, split_off
+from relspace.metrics.classification import Metric, MetricKind, check_comparable
 from relspace.model.devices import Precision, choose_device
-from relspace.model.folder import StoredModel
-from relspace.model.forms import FORMS, FormName
-from relspace.model.metrics import Metric, MetricKind, check_comparable
-from relspace.model.styling import check_typed, restyle
-from relspace.model.tokenizing import Tokenized
+from relspace.model.folder.stored import StoredModel
+from relspace.model.inputs.forms import FORMS, FormName
+from relspace.model.inputs.styling import check_typed, restyle
+from relspace.model.inputs.tokenizing import Tokenized
 
 HELD_OUT_ONE_IN = 10
 ROWS_FOR_A_MEAN = 128

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 from relspace.errors import JobError
-from relspace.model.folder import StoredModel, save_tensors, write_model
+from relspace.model.folder.stored import StoredModel, save_tensors, write_model
 from relspace.pretrain.engine import MOMENTS
 from relspace.pretrain.run_folder import CHECKPOINTS, checkpoint_folders
 from relspace.runtime.atomic import atomic_folder, remove_folder

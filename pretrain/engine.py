@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from relspace.model.encoder import Encoder
+from relspace.model.encoder.building import Encoder
 from relspace.model.schedule import bias_corrections, share_of_peak
-from relspace.pretrain.ranks import Ranks
-from relspace.pretrain.sampling import Chunk
+from relspace.pretrain.distributed.ranks import Ranks
+from relspace.pretrain.sampling.sampler import MicroBatch
 from relspace.pretrain.settings import Execution, Training
 
 GRADIENT_CLIP = 1.0
@@ -42,7 +42,7 @@ class ChunkModel(nn.Module):
         super().__init__()
         self.encoder = encoder
 
-    def forward(self, chunk: Chunk) -> tuple[Tensor, Tensor | None]:
+    def forward(self, chunk: MicroBatch) -> tuple[Tensor, Tensor | None]:
         """The relation vectors and, when gradients are on, the summed masked-LM loss."""
         torch.manual_seed(chunk.dropout_seed)
         states = self.encoder(chunk.packed)
@@ -77,7 +77,7 @@ class Engine:
         if not execution.eager:
             encoder.accelerate(graphs=execution.zero_stage < 3, steps=training.steps * chunks)
 
-    def forward(self, chunk: Chunk) -> tuple[Tensor, Any]:
+    def forward(self, chunk: MicroBatch) -> tuple[Tensor, Any]:
         return self._engine(chunk)
 
     def backward(self, share_of_loss: Tensor) -> None:

@@ -9,24 +9,24 @@ from relspace.data.instance import Instance
 from relspace.data.labels import is_no_relation
 from relspace.data.reading import read_every_row
 from relspace.errors import UserError
-from relspace.model.source import check_model
-from relspace.pretrain.corpus import Corpus, is_corpus
-from relspace.pretrain.prepare import prepare
+from relspace.model.folder.source import check_model
+from relspace.pretrain.corpus.prepare import prepare
+from relspace.pretrain.corpus.selection import Selection
+from relspace.pretrain.corpus.stored import Corpus, is_corpus
 from relspace.pretrain.run_folder import CORPUS, checkpoint_folders, differences
-from relspace.pretrain.sampling import check_descriptions, pair_source
-from relspace.pretrain.selection import Selection
-from relspace.pretrain.settings import Job
+from relspace.pretrain.sampling.sampler import check_descriptions, pair_source
+from relspace.pretrain.settings import PretrainingJob
 from relspace.runtime.atomic import remove_folder
 
 
 @dataclass(frozen=True)
-class Inputs:
+class JobInputs:
     corpus: Corpus
     descriptions: dict[str, Instance]
     dev: list[Instance]
 
 
-def gather_inputs(job: Job, selection: Selection, terminal: TextIO) -> Inputs:
+def gather_inputs(job: PretrainingJob, selection: Selection, terminal: TextIO) -> JobInputs:
     if not checkpoint_folders(job.out):
         check_model(job.model)
     descriptions = read_descriptions(job.descriptions) if job.descriptions else {}
@@ -34,10 +34,10 @@ def gather_inputs(job: Job, selection: Selection, terminal: TextIO) -> Inputs:
     corpus = _corpus(job, selection, terminal)
     pair_source(corpus, job.training)
     check_descriptions(corpus, descriptions)
-    return Inputs(corpus, descriptions, dev)
+    return JobInputs(corpus, descriptions, dev)
 
 
-def _corpus(job: Job, selection: Selection, terminal: TextIO) -> Corpus:
+def _corpus(job: PretrainingJob, selection: Selection, terminal: TextIO) -> Corpus:
     if len(job.data) == len(selection.corpora) == 1 and not job.corpus.max_per_pair:
         return selection.corpora[0]
     folder = job.out / CORPUS
@@ -57,12 +57,12 @@ def _corpus(job: Job, selection: Selection, terminal: TextIO) -> Corpus:
 
 
 def _tokenizer_of(model: str) -> str:
-    from relspace.model.folder import load_vocabulary
+    from relspace.model.folder.stored import load_vocabulary
 
     return load_vocabulary(model).tokenizer.fingerprint()
 
 
-def _dev_instances(job: Job) -> list[Instance]:
+def _dev_instances(job: PretrainingJob) -> list[Instance]:
     if not job.execution.dev:
         return []
     instances = list(read_every_row(job.execution.dev, job.read, labelled=True))

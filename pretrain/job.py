@@ -9,29 +9,29 @@ from pathlib import Path
 from typing import TextIO
 
 from relspace.errors import JobError, UserError
-from relspace.pretrain.inputs import Inputs, gather_inputs
-from relspace.pretrain.local_ranks import local_ranks
-from relspace.pretrain.placement import Placement
+from relspace.pretrain.corpus.selection import Selection
+from relspace.pretrain.distributed.local_ranks import local_ranks
+from relspace.pretrain.distributed.placement import RankPlacement
+from relspace.pretrain.distributed.stopping import Launchers, RankError, stopping_at_once
+from relspace.pretrain.inputs import JobInputs, gather_inputs
 from relspace.pretrain.run_folder import CORPUS, LOGS, MODEL, claimed, describe_run, ray_logs, record_or_match
-from relspace.pretrain.selection import Selection
-from relspace.pretrain.settings import Job
-from relspace.pretrain.stopping import Launchers, RankError, stopping_at_once
-from relspace.pretrain.stream import BatchStream
+from relspace.pretrain.sampling.stream import BatchStream
+from relspace.pretrain.settings import PretrainingJob
 from relspace.runtime.atomic import PARTIAL
-from relspace.runtime.chatter import chatter_to
 from relspace.runtime.ray_session import check_cluster, require_pretraining_extra
+from relspace.runtime.redirection import redirect_output
 
 
-def run_job(job: Job) -> None:
+def run_job(job: PretrainingJob) -> None:
     """Be the rank that a launcher asks for. Without a launcher, be the first and start the others."""
-    place = Placement.from_launcher()
+    place = RankPlacement.from_launcher()
     if place and place.rank:
         _follow(job, place)
     else:
         _lead(job, place)
 
 
-def _lead(job: Job, place: Placement | None) -> None:
+def _lead(job: PretrainingJob, place: RankPlacement | None) -> None:
     require_pretraining_extra("deepspeed", "ray")
     if place and job.execution.ranks not in (None, place.count):
         raise UserError(f"--ranks is {job.execution.ranks}, but the launcher started {place.count}")
@@ -43,7 +43,7 @@ def _lead(job: Job, place: Placement | None) -> None:
         stack.enter_context(claimed(job.out))
         stack.enter_context(stopping_at_once())
         record_or_match(job.out, describe_run(job, selection.inputs))
-        terminal = stack.enter_context(chatter_to(job.out / LOGS / "rank-0.log"))
+        terminal = stack.enter_context(redirect_output(job.out / LOGS / "rank-0.log"))
         inputs = None if (job.out / MODEL).exists() else gather_inputs(job, selection, terminal)
         stream = stack.enter_context(BatchStream())
         if inputs:
@@ -57,21 +57,21 @@ def _lead(job: Job, place: Placement | None) -> None:
     print(f"{'finished' if inputs else 'this run is already finished'}: the model is in {job.out / MODEL}")
 
 
-def _place_alone(job: Job, scratch: Path) -> Placement:
+def _place_alone(job: PretrainingJob, scratch: Path) -> RankPlacement:
     import torch
 
     count = job.execution.ranks or torch.cuda.device_count() or 1
     if 0 < torch.cuda.device_count() < count:
         raise UserError(f"--ranks is {count}, but this machine has {torch.cuda.device_count()} GPUs")
     job.check_ranks(count)
-    return Placement(0, count, 0, scratch / "meeting")
+    return RankPlacement(0, count, 0, scratch / "meeting")
 
 
-def _follow(job: Job, place: Placement) -> None:
+def _follow(job: PretrainingJob, place: RankPlacement) -> None:
     """Each node's first rank speaks for the node."""
     launchers = Launchers()
     try:
-        with stopping_at_once(), chatter_to(Path(os.devnull)) as terminal, BatchStream() as stream:
+        with stopping_at_once(), redirect_output(Path(os.devnull)) as terminal, BatchStream() as stream:
             _train(job, place, None, stream, launchers, terminal)
     except JobError as error:
         if place.local_rank == 0 or isinstance(error, RankError):
@@ -79,9 +79,9 @@ def _follow(job: Job, place: Placement) -> None:
 
 
 def _train(
-    job: Job,
-    place: Placement,
-    inputs: Inputs | None,
+    job: PretrainingJob,
+    place: RankPlacement,
+    inputs: JobInputs | None,
     stream: BatchStream,
     launchers: Launchers | None,
     terminal: TextIO,
@@ -89,7 +89,7 @@ def _train(
     import torch
     import torch.distributed as dist
 
-    from relspace.pretrain.ranks import Ranks
+    from relspace.pretrain.distributed.ranks import Ranks
     from relspace.pretrain.training import train
 
     try:
@@ -97,7 +97,7 @@ def _train(
         if len(set(ranks.gather(job.training))) > 1:
             raise UserError("the ranks were started with different settings")
         if inputs := ranks.gather(inputs)[0]:
-            with chatter_to(job.out / LOGS / f"rank-{place.rank}.log"):
+            with redirect_output(job.out / LOGS / f"rank-{place.rank}.log"):
                 train(job, inputs, ranks, stream, launchers, terminal)
     except torch.OutOfMemoryError:
         raise RankError(f"rank {place.rank} ran out of GPU memory; give a smaller --chunk-size") from None

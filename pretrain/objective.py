@@ -5,9 +5,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from relspace.kernels.contrastive import contrastive_sum, positive_pairs
+from relspace.pretrain.distributed.ranks import Ranks
 from relspace.pretrain.engine import Engine
-from relspace.pretrain.ranks import Ranks
-from relspace.pretrain.sampling import Share
+from relspace.pretrain.sampling.sampler import RankBatch
 from relspace.pretrain.settings import Training
 
 
@@ -15,22 +15,22 @@ class Objective:
     def __init__(self, engine: Engine, training: Training, ranks: Ranks) -> None:
         self._engine, self._training, self._ranks = engine, training, ranks
 
-    def accumulate(self, share: Share, masked_tokens: int) -> Tensor:
+    def accumulate(self, batch: RankBatch, masked_tokens: int) -> Tensor:
         """Runs forward and backward. Returns this rank's terms of the pair loss and the masked-LM loss.
 
         The pair loss is differentiated as far as the vectors, and the encoder then follows that gradient.
         Where a loss spans several chunks, a first pass finds their vectors and a second one, with the
         same dropout, takes each chunk's gradient.
         """
-        labels = torch.tensor(share.labels).to(self._ranks.device, non_blocking=True)
+        labels = torch.tensor(batch.labels).to(self._ranks.device, non_blocking=True)
         totals = torch.zeros(2, device=self._ranks.device)
         cached = None
-        if len(share.chunks) > 1 and not self._training.method.group_size:
+        if len(batch.chunks) > 1 and not self._training.method.group_size:
             with torch.no_grad():
-                parts = [self._engine.forward(chunk)[0] for chunk in share.chunks]
-            totals[0], gradient = self._global_loss(torch.cat(parts), labels, share.rank_bounds)
+                parts = [self._engine.forward(chunk)[0] for chunk in batch.chunks]
+            totals[0], gradient = self._global_loss(torch.cat(parts), labels, batch.rank_bounds)
             cached = iter(gradient.split([len(part) for part in parts]))
-        for chunk in share.chunks:
+        for chunk in batch.chunks:
             vectors, masked_lm_sum = self._engine.forward(chunk)
             if cached:
                 gradient = next(cached)
@@ -38,7 +38,7 @@ class Objective:
                 if self._training.method.group_size:
                     loss, gradient = self._grouped_loss(vectors, labels[chunk.rows])
                 else:
-                    loss, gradient = self._global_loss(vectors, labels, share.rank_bounds)
+                    loss, gradient = self._global_loss(vectors, labels, batch.rank_bounds)
                 totals[0] += loss
             masked_lm_loss = masked_lm_sum * (self._training.method.masked_lm_weight / max(masked_tokens, 1))
             totals[1] += masked_lm_loss.detach()

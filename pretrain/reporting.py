@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 
 from relspace.errors import JobError
-from relspace.pretrain.ranks import Ranks
+from relspace.pretrain.distributed.ranks import Ranks
 from relspace.pretrain.settings import Training
 from relspace.runtime.progress import Progress
 from relspace.runtime.run_log import RunLog

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from relspace.errors import UserError, flag
-from relspace.pretrain.settings import Job
+from relspace.pretrain.settings import PretrainingJob
 from relspace.runtime.atomic import check_output_folder, remove_partials
 from relspace.runtime.locks import locked
 from relspace.runtime.manifest import file_digest, read_manifest, write_manifest
@@ -49,7 +49,7 @@ def claimed(run: Path) -> Iterator[None]:
             shutil.rmtree(run, ignore_errors=True)
 
 
-def describe_run(job: Job, inputs: dict[str, Any]) -> dict[str, Any]:
+def describe_run(job: PretrainingJob, inputs: dict[str, Any]) -> dict[str, Any]:
     """All that decides the result, by flag name. Files count by content, so they may move."""
     model = Path(job.model)
     weights = [path for path in sorted(model.glob("*")) if path.suffix in WEIGHT_SUFFIXES]

@@ -12,7 +12,7 @@ MAX_BATCH_SIZE = 2**20
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Method:
     batch_size: int = 256
     temperature: float = 0.05
     cosine: bool = True
@@ -27,11 +27,11 @@ class Recipe:
 
 
 RECIPES = {
-    "cp": Recipe(),
-    "authors": Recipe(batch_size=4096, group_size=64, warmup_steps=500, adam_bias_correction=False),
-    "paper": Recipe(temperature=1.0, cosine=False, partner_only=True),
+    "cp": Method(),
+    "authors": Method(batch_size=4096, group_size=64, warmup_steps=500, adam_bias_correction=False),
+    "paper": Method(temperature=1.0, cosine=False, partner_only=True),
     # MTB adds the masked-LM losses of a pair's two sides.
-    "mtb": Recipe(temperature=1.0, cosine=False, group_size=2, by_entity_pair=True, masked_lm_weight=2.0),
+    "mtb": Method(temperature=1.0, cosine=False, group_size=2, by_entity_pair=True, masked_lm_weight=2.0),
 }
 
 
@@ -122,7 +122,7 @@ class Training:
             raise UserError("--relation-power does not apply to the mtb recipe, which ignores relations")
 
     @property
-    def method(self) -> Recipe:
+    def method(self) -> Method:
         return RECIPES[self.recipe]
 
     @property
@@ -168,7 +168,7 @@ class Execution:
 
 
 @dataclass(frozen=True)
-class Job:
+class PretrainingJob:
     """Pre-train an encoder on pairs of sentences. The same command again resumes."""
 
     data: tuple[Path, ...]

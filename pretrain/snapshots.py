@@ -6,17 +6,17 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from relspace.model.episodes import draw_episodes, episode_accuracies, neighbour_precision
-from relspace.model.folder import StoredModel, save_model
-from relspace.model.inference import relation_vectors
+from relspace.metrics.episodes import draw_episodes, episode_accuracies, neighbour_precision
+from relspace.model.encoder.inference import relation_vectors
+from relspace.model.folder.stored import StoredModel, save_model
 from relspace.model.relation_model import RelationModel
 from relspace.model.vectors import unit
 from relspace.pretrain.checkpoints import save_checkpoint
+from relspace.pretrain.distributed.ranks import Ranks
 from relspace.pretrain.engine import MOMENTS, Engine
-from relspace.pretrain.inputs import Inputs
-from relspace.pretrain.ranks import Ranks
+from relspace.pretrain.inputs import JobInputs
 from relspace.pretrain.run_folder import MODEL
-from relspace.pretrain.settings import Job
+from relspace.pretrain.settings import PretrainingJob
 
 DEV_WAYS, DEV_EPISODES = 5, 2000
 SENTENCES_FOR_CENTRE = 1024
@@ -26,8 +26,8 @@ SENTENCES_FOR_CENTRE = 1024
 class Snapshots:
     """Every rank calls each method; the first does the work."""
 
-    job: Job
-    inputs: Inputs
+    job: PretrainingJob
+    inputs: JobInputs
     base: StoredModel
     """The model that the run began with, without its weights."""
     engine: Engine

@@ -9,21 +9,21 @@ from typing import Any, TextIO
 import torch
 
 from relspace.errors import UserError
-from relspace.model.encoder import Encoder, build_encoder
-from relspace.model.folder import load_model
+from relspace.model.encoder.building import Encoder, build_encoder
+from relspace.model.folder.stored import load_model
 from relspace.pretrain.checkpoints import newest_checkpoint
-from relspace.pretrain.corpus import Corpus
+from relspace.pretrain.corpus.stored import Corpus
+from relspace.pretrain.distributed.ranks import Ranks
+from relspace.pretrain.distributed.stopping import Launchers, StopRequest
 from relspace.pretrain.engine import Engine, uses_bf16
-from relspace.pretrain.inputs import Inputs
+from relspace.pretrain.inputs import JobInputs
 from relspace.pretrain.loop import Loop
-from relspace.pretrain.ranks import Ranks
 from relspace.pretrain.reporting import reporting
 from relspace.pretrain.run_folder import ray_logs
-from relspace.pretrain.sampling import Split
-from relspace.pretrain.settings import Job
+from relspace.pretrain.sampling.sampler import Sharding
+from relspace.pretrain.sampling.stream import BatchStream
+from relspace.pretrain.settings import PretrainingJob
 from relspace.pretrain.snapshots import Snapshots
-from relspace.pretrain.stopping import Launchers, StopRequest
-from relspace.pretrain.stream import BatchStream
 
 CPU_CHUNK_SIZE = 1024
 # Values that a layer keeps for its backward pass, a token and a unit of width, with room to spare.
@@ -34,7 +34,12 @@ STATE_BYTES_PER_PARAMETER = 26
 
 
 def train(
-    job: Job, inputs: Inputs, ranks: Ranks, stream: BatchStream, launchers: Launchers | None, terminal: TextIO
+    job: PretrainingJob,
+    inputs: JobInputs,
+    ranks: Ranks,
+    stream: BatchStream,
+    launchers: Launchers | None,
+    terminal: TextIO,
 ) -> None:
     def tell(message: str) -> None:
         if ranks.is_main:
@@ -78,7 +83,7 @@ def train(
         stored.vocabulary,
         training,
         inputs.descriptions,
-        Split(ranks.rank, ranks.count, chunks),
+        Sharding(ranks.rank, ranks.count, chunks),
     )
     stream.begin(sampler, range(done, training.steps), job.execution.samplers or (2 if cpus > 2 else 1))
 
@@ -92,7 +97,9 @@ def train(
         Loop(job, ranks, engine, stream, stop, reporter, snapshots).run(done)
 
 
-def _chunk_count(job: Job, corpus: Corpus, config: dict[str, Any], encoder: Encoder, ranks: Ranks) -> int:
+def _chunk_count(
+    job: PretrainingJob, corpus: Corpus, config: dict[str, Any], encoder: Encoder, ranks: Ranks
+) -> int:
     size = job.execution.chunk_size or CPU_CHUNK_SIZE
     if ranks.device.type == "cuda" and not job.execution.chunk_size:
         tokens = min(job.training.max_length, len(corpus.sentences.tokens) / len(corpus.sentences) + 6)

@@ -21,7 +21,7 @@ def load(model: str | Path, device: str | None = None) -> RelationModel:
     A model with a head comes as a `Classifier`, which adds `labels` and `predict`.
     """
     from relspace.finetune.classifier import Classifier
-    from relspace.model.folder import load_model
+    from relspace.model.folder.stored import load_model
     from relspace.model.relation_model import RelationModel
 
     stored = load_model(model)
@@ -37,6 +37,6 @@ def open_index(folder: str | Path, device: str | None = None) -> Index:
 
 def open_glore(folder: str | Path, device: str | None = None) -> Any:
     """Open what a `relspace glore` command saved: a graph, a path encoder or index, or a model."""
-    from relspace.apps.glore.folders import open_folder
+    from relspace.glore.folders import open_folder
 
     return open_folder(folder, device)

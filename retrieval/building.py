@@ -16,7 +16,7 @@ from relspace.data.instance import Instance
 from relspace.data.json_lines import to_record
 from relspace.errors import JobError, UserError
 from relspace.model.devices import choose_device
-from relspace.model.folder import StoredModel, load_model, save_model
+from relspace.model.folder.stored import StoredModel, load_model, save_model
 from relspace.model.relation_model import RelationModel
 from relspace.retrieval import layout
 from relspace.retrieval.compressed import Compressed

@@ -13,7 +13,7 @@ import torch
 from relspace.data.instance import Instance
 from relspace.errors import JobError
 from relspace.model.devices import choose_device
-from relspace.model.folder import StoredModel
+from relspace.model.folder.stored import StoredModel
 from relspace.model.relation_model import RelationModel
 from relspace.model.vectors import unit
 from relspace.runtime.resources import available_cpus

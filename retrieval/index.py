@@ -13,7 +13,7 @@ import orjson
 from relspace.data.json_lines import Record
 from relspace.errors import UserError
 from relspace.model.devices import choose_device
-from relspace.model.folder import load_model
+from relspace.model.folder.stored import load_model
 from relspace.model.relation_model import RelationModel
 from relspace.retrieval import layout
 from relspace.retrieval.keys import Filter, Values

@@ -10,7 +10,7 @@ import pytest
 
 from relspace.apps.cli import main
 from relspace.data.instance import Entity, Instance
-from relspace.model.folder import load_model, save_model
+from relspace.model.folder.stored import load_model, save_model
 from relspace.retrieval import layout
 from relspace.retrieval.building import IndexWriter
 from tests.tiny_models import WORDS

@@ -8,11 +8,13 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "relspace"
-SHARED = {"errors", "kernels", "data", "model", "runtime"}
+SHARED = {"errors", "kernels", "data", "model", "metrics", "runtime"}
+STAGES = {"pretrain", "finetune", "retrieval"}
 MAY_IMPORT = {
     "kernels": {"kernels"},
-    **dict.fromkeys(("data", "model", "runtime"), SHARED),
-    **{stage: SHARED | {stage} for stage in ("pretrain", "finetune", "retrieval")},
+    **dict.fromkeys(("data", "model", "metrics", "runtime"), SHARED),
+    **{stage: SHARED | {stage} for stage in sorted(STAGES)},
+    **dict.fromkeys(("glore", "extraction"), SHARED | STAGES | {"glore", "extraction"}),
 }
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
 from relspace.finetune.recipes import MethodOptions, check_positive
-from relspace.model.source import check_model
+from relspace.model.folder.source import check_model
 
 if TYPE_CHECKING:
     from relspace.data.instance import Instance
@@ -122,8 +122,8 @@ class Fitting:
 
         from relspace.finetune.seen import Seen
         from relspace.finetune.supervised import Job
-        from relspace.model.folder import load_model
-        from relspace.model.metrics import no_relation_alias
+        from relspace.metrics.classification import no_relation_alias
+        from relspace.model.folder.stored import load_model
 
         trained = {label for each in rows for label in each.labels} | {self.read.no_relation or ""}
         for part in (dev, test):

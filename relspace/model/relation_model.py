@@ -13,9 +13,9 @@ from relspace.data.json_lines import from_record
 from relspace.data.marked_text import parse_marked
 from relspace.errors import UserError
 from relspace.model.devices import Precision, choose_device, inference_dtype
-from relspace.model.encoder import build_encoder
-from relspace.model.folder import StoredModel, load_model
-from relspace.model.inference import text_vectors
+from relspace.model.encoder.building import build_encoder
+from relspace.model.encoder.inference import text_vectors
+from relspace.model.folder.stored import StoredModel, load_model
 
 Sentence = str | dict[str, Any] | Instance
 """Text with <e1> and <e2> tags, a JSON-line record, or an instance."""

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from relspace.apps.cli import main
-from relspace.data.downloads_catalog import DATA_SETS, DataSet
+from relspace.data.downloads.catalog import DATA_SETS, DataSet
 
 CONTENTS = {"train.txt": b"one\r\ntwo\n" * 20_000, "test.txt": b"three\n"}
 TRAIN, TEST = (f"/owner/repository/abc123/data/{name}" for name in CONTENTS)

@@ -7,12 +7,12 @@ import pytest
 import torch
 
 import relspace
-from relspace.apps import entities
-from relspace.apps.candidates import Candidates
 from relspace.apps.cli import main
-from relspace.apps.extraction import extract
 from relspace.apps.text_options import TextOptions
 from relspace.data.reading import read_instances
+from relspace.extraction import entities
+from relspace.extraction.candidates import Candidates
+from relspace.extraction.triples import extract
 from tests.searching import EXAMPLES, answer_of, missing, refusal_of, train_classifier
 
 TEXT = "😀 Nothing here. Ada met Dr. Bo in St. Louis; Ada left.\n\n北京是中国的首都。"

@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchmarks import data, rows_encoding, rows_finetuning, rows_kernels, rows_pretraining, timing
+from benchmarks import data, timing
 from benchmarks.bench import Bench
 from benchmarks.peers_pretraining import PEERS
 from benchmarks.report import OURS, Report
-from benchmarks.rows_encoding import Texts
-from benchmarks.rows_pretraining import Job, Work
+from benchmarks.rows import encoding, finetuning, kernels, pretraining
+from benchmarks.rows.encoding import Texts
+from benchmarks.rows.pretraining import Work, Workload
 from benchmarks.suite import run_here
 
 SAMPLE = Path(__file__).parents[2] / "examples" / "train.jsonl"
@@ -38,14 +39,14 @@ def bench(tiny_bert, tiny_roberta, scratch, monkeypatch):
 @pytest.mark.parametrize(
     ("row", "entries"),
     [
-        (partial(rows_encoding.encode, texts=Texts(48), targets=STOCK), 3),
-        (partial(rows_encoding.encode, texts=Texts(48, model="roberta"), targets={"stock bf16": 2}), 2),
-        (partial(rows_encoding.index, texts=Texts(48), targets=STOCK), 3),
-        (partial(rows_finetuning.step, batch=8, targets={"stock": 3, "stock, in length buckets": None}), 3),
-        (partial(rows_kernels.contrastive, rows=64, targets=EAGER), 2),
-        (partial(rows_kernels.cross_entropy, rows=16, width=8, targets=EAGER), 2),
-        (partial(rows_kernels.gelu, targets=EAGER), 2),
-        (partial(rows_kernels.residual_norm, targets=EAGER), 2),
+        (partial(encoding.encode, texts=Texts(48), targets=STOCK), 3),
+        (partial(encoding.encode, texts=Texts(48, model="roberta"), targets={"stock bf16": 2}), 2),
+        (partial(encoding.index, texts=Texts(48), targets=STOCK), 3),
+        (partial(finetuning.step, batch=8, targets={"stock": 3, "stock, in length buckets": None}), 3),
+        (partial(kernels.contrastive, rows=64, targets=EAGER), 2),
+        (partial(kernels.cross_entropy, rows=16, width=8, targets=EAGER), 2),
+        (partial(kernels.gelu, targets=EAGER), 2),
+        (partial(kernels.residual_norm, targets=EAGER), 2),
     ],
 )
 def test_a_row_agrees_with_its_peers(bench, row, entries):
@@ -62,16 +63,16 @@ def test_a_row_agrees_with_its_peers(bench, row, entries):
 def test_a_pretraining_peer_has_our_loss_and_gradient(bench, peer, model):
     if "paper" in peer:
         pytest.importorskip("pytorch_metric_learning")
-    job = Job(bench, Work(16, model=model))
+    job = Workload(bench, Work(16, model=model))
     stock = PEERS[peer](job.setting())
     figures = stock.loss_and_gradient_norm(stock.batches(job.shares)[0])
-    assert figures == pytest.approx(rows_pretraining.our_figures(job), rel=1e-4)
+    assert figures == pytest.approx(pretraining.our_figures(job), rel=1e-4)
 
 
 @pytest.mark.parametrize("peer", ["tuned, in length buckets", "pushed"])
 def test_a_pretraining_peer_learns(bench, peer, monkeypatch):
     monkeypatch.setattr(torch, "compile", lambda function, **_: function)
-    job = Job(bench, Work(16))
+    job = Workload(bench, Work(16))
     stock = PEERS[peer](job.setting())
     batch = stock.batches(job.shares)[0]
     before, step = stock.loss_and_gradient_norm(batch)[0], stock.start(batch)
@@ -88,7 +89,7 @@ def test_a_folder_without_weights_gets_random_ones(bench, tiny_bert, tmp_path):
 
 
 def test_the_sampler_row_draws_the_same_batch_on_ray(bench, monkeypatch):
-    monkeypatch.setattr(rows_pretraining, "available_cpus", lambda: 1)
-    report = run_here(partial(rows_pretraining.sampler, work=Work(16)), bench)
+    monkeypatch.setattr(pretraining, "available_cpus", lambda: 1)
+    report = run_here(partial(pretraining.sampler, work=Work(16)), bench)
     assert report.failures() == []
     assert [result.difference for result in report.results] == [0, 0, 0]

@@ -5,7 +5,7 @@ import pytest
 
 from relspace.apps.cli import main
 from relspace.data.json_lines import write_instances
-from relspace.model.folder import load_model, save_model
+from relspace.model.folder.stored import load_model, save_model
 from tests.finetune.sentences import cued
 
 LOUD = ("value.weight", "attention.output.dense.weight", "word_embeddings.weight")

@@ -5,7 +5,7 @@ import torch
 
 from relspace.data.json_lines import write_instances
 from relspace.finetune import comparison
-from relspace.model.folder import save_model
+from relspace.model.folder.stored import save_model
 from tests.finetune.sentences import cued, sentence
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from relspace.data.json_lines import write_instances
-from relspace.model.folder import load_model
+from relspace.model.folder.stored import load_model
 from tests.finetune.sentences import cued
 
 

@@ -14,10 +14,10 @@ from relspace.finetune.heads import RbertHead
 from relspace.finetune.network import TrainableEncoder
 from relspace.finetune.recipes import RECIPES, MethodOptions
 from relspace.finetune.supervised import Job, fit
-from relspace.model.folder import save_model
-from relspace.model.marking import mark
+from relspace.model.folder.stored import save_model
+from relspace.model.inputs.marking import mark
+from relspace.model.inputs.styling import restyle
 from relspace.model.relation_model import RelationModel
-from relspace.model.styling import restyle
 from tests.finetune.sentences import CUES, cued, sentence
 
 TRAIN, TEST = cued(48), cued(16, seed=1)

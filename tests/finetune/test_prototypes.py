@@ -9,9 +9,9 @@ import torch
 import relspace
 from relspace.data.json_lines import write_instances
 from relspace.data.marked_text import parse_marked
-from relspace.finetune.calibration import Evidence, fit_open_set, left_out_cosines, with_shared_part
-from relspace.finetune.reference import blend, reference_relations
-from relspace.model.folder import load_model, save_model
+from relspace.finetune.fewshot.calibration import Evidence, fit_open_set, left_out_cosines, with_shared_part
+from relspace.finetune.fewshot.reference import blend, reference_relations
+from relspace.model.folder.stored import load_model, save_model
 from relspace.model.vectors import unit
 from tests.finetune.sentences import cued, sentence
 

@@ -16,7 +16,7 @@ from relspace.finetune.evaluation import evaluate
 from relspace.finetune.heads import HEADS
 from relspace.finetune.recipes import HeadName, MethodOptions
 from relspace.finetune.supervised import Job, fit
-from relspace.model.folder import load_model
+from relspace.model.folder.stored import load_model
 from tests.finetune.sentences import annotated, cued, sentence
 
 COUPLE = ("PER", "PER")

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from relspace.data.instance import Entity, Instance
-from relspace.finetune.rationale_graph import NO_NODE, count_graph
-from relspace.finetune.rationale_triggers import annotated_triggers, derived_triggers, trigger_match
+from relspace.finetune.rationale.graph import NO_NODE, count_graph
+from relspace.finetune.rationale.triggers import annotated_triggers, derived_triggers, trigger_match
 from tests.finetune.sentences import annotated, sentence
 
 ROWS = [

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.rationale import plain_reason
-from relspace.finetune.rationale_explanation import best_spans
-from relspace.finetune.rationale_graph import NO_NODE, Nodes
-from relspace.finetune.rationale_head import NO_TOKEN, Parts, RationaleHead
-from relspace.finetune.rationale_layers import Rgcn
-from relspace.finetune.rationale_training import LOST, gold_choices, matching_loss
-from relspace.model.marking import mark
-from relspace.model.styling import restyle
+from relspace.finetune.rationale.explanation import best_spans
+from relspace.finetune.rationale.graph import NO_NODE, Nodes
+from relspace.finetune.rationale.head import NO_TOKEN, Parts, RationaleHead
+from relspace.finetune.rationale.layers import Rgcn
+from relspace.finetune.rationale.training import LOST, gold_choices, matching_loss
+from relspace.model.inputs.marking import mark
+from relspace.model.inputs.styling import restyle
 from tests.finetune.sentences import sentence
 
 WIDTH = 6

@@ -5,8 +5,8 @@ import functools
 import numpy as np
 import torch
 
-from relspace.model.encoder import build_encoder
-from relspace.model.packing import PackedBatch, bounds_of
+from relspace.model.encoder.building import build_encoder
+from relspace.model.inputs.packing import PackedBatch, bounds_of
 
 VOCABULARY = 75
 COMMON = {"vocab_size": VOCABULARY, "max_position_embeddings": 160, "initializer_range": 0.2}

@@ -50,7 +50,7 @@ class StandInRecorder:
                 return self.tape.add(launch, args, kwargs, [])
 
         monkeypatch.setattr(InterpretedFunction, "run", record_launch)
-        monkeypatch.setattr("relspace.model.graphs.CudaRecorder", lambda device: self)
+        monkeypatch.setattr("relspace.model.encoder.graphs.CudaRecorder", lambda device: self)
 
     def warm_up(self, work):
         self._run(work)

@@ -10,9 +10,9 @@ from safetensors.torch import save
 from torch.testing import assert_close
 
 from relspace.errors import UserError
-from relspace.model.encoder import build_encoder
-from relspace.model.packed_encoder import PackedEncoder
-from relspace.model.packing import PackedBatch
+from relspace.model.encoder.building import build_encoder
+from relspace.model.encoder.packed import PackedEncoder
+from relspace.model.inputs.packing import PackedBatch
 from tests.model.encoders import encoder_of, random_batch, states_and_gradients, stock_model, weighted_sum
 
 PACKED = ["bert", "roberta", "xlm-roberta", "camembert"]
@@ -163,8 +163,8 @@ def test_bf16_stays_close_to_fp32(autocast):
 def test_the_bert_family_needs_neither_transformers_nor_triton(tiny_bert):
     script = """
 import json, sys, numpy as np, safetensors.torch
-from relspace.model.encoder import build_encoder
-from relspace.model.packing import PackedBatch
+from relspace.model.encoder.building import build_encoder
+from relspace.model.inputs.packing import PackedBatch
 config, weights = json.load(open("config.json")), safetensors.torch.load_file("model.safetensors")
 build_encoder(config, weights, masked_lm=True)(PackedBatch(np.arange(5), np.array([0, 5]), np.arange(2)))
 print(*{"transformers", "triton", "torch._dynamo"} & set(sys.modules))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from relspace.errors import UserError
-from relspace.model.episodes import draw_episodes, episode_accuracies, neighbour_precision
+from relspace.metrics.episodes import draw_episodes, episode_accuracies, neighbour_precision
 
 LABELS = list("aaabbbcccd")
 

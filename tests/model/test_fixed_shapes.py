@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from relspace.model.encoder_inputs import KernelArrays
-from relspace.model.fixed_shapes import Capacity, token_bucket
+from relspace.model.encoder.fixed_shapes import Capacity, token_bucket
+from relspace.model.encoder.tensors import KernelArrays
 from tests.model.encoders import random_batch
 
 

@@ -8,8 +8,8 @@ from transformers import AutoModel, AutoTokenizer
 import relspace
 from relspace.data.marked_text import parse_marked
 from relspace.errors import UserError
-from relspace.model.folder import load_model, save_model
-from relspace.model.marking import mark
+from relspace.model.folder.stored import load_model, save_model
+from relspace.model.inputs.marking import mark
 
 SENTENCES = [
     "<e1>Bill Gates</e1> founded <e2>Microsoft</e2>.",

@@ -9,8 +9,8 @@ import torch
 from torch.testing import assert_close
 
 from relspace.kernels import dispatch
-from relspace.model import graphs, layers, packed_encoder
-from relspace.model.graphs import CudaRecorder
+from relspace.model.encoder import graphs, layers, packed
+from relspace.model.encoder.graphs import CudaRecorder
 from tests.kernels.checks import DEVICE
 from tests.model.encoders import encoder_of, random_batch, states_and_gradients, stock_model, weighted_sum
 from tests.model.recorder import StandInRecorder
@@ -154,7 +154,7 @@ def test_the_layers_compile_whole(monkeypatch):
 @pytest.mark.gpu
 @pytest.mark.parametrize("fused", [True, False])
 def test_bert_base_layers_in_bf16_graphs_stay_close_to_the_cpu(fused, monkeypatch):
-    monkeypatch.setattr(packed_encoder, "FUSED_KERNELS", fused)
+    monkeypatch.setattr(packed, "FUSED_KERNELS", fused)
     sizes = {"hidden_size": 768, "num_attention_heads": 12, "intermediate_size": 3072}
     exact = encoder_of(stock_model(**sizes, initializer_range=0.02), dropout=0.0)
     fast = copy.deepcopy(exact).to(DEVICE, torch.bfloat16)

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from relspace.errors import UserError
-from relspace.model.marking import Marking, mark
-from relspace.model.tokenizing import Tokenized
+from relspace.model.inputs.marking import Marking, mark
+from relspace.model.inputs.tokenizing import Tokenized
 
 MARKING = Marking(101, 102, 103, 1, 2, 3, 4, 5, 6, max_length=64)
 FIRST_WORD = 1000

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
 from relspace.apps.cli import main
-from relspace.model.metrics import Metric, confusions, interval
+from relspace.metrics.classification import Metric, confusions, interval
 
 PAIRS = st.lists(
     st.tuples(st.sampled_from(["NA", "a", "b"]), st.sampled_from(["NA", "a", "b", "c"])), min_size=1

@@ -11,7 +11,7 @@ from transformers import AutoTokenizer, BertConfig, BertModel
 
 import relspace
 from relspace.errors import UserError
-from relspace.model.folder import load_model, save_model
+from relspace.model.folder.stored import load_model, save_model
 
 SENTENCE = "<e1>Bill Gates</e1> founded <e2>Microsoft</e2> ."
 

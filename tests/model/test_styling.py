@@ -12,10 +12,10 @@ import relspace
 from relspace.data.instance import Entity, Instance
 from relspace.finetune.recipes import Recipe
 from relspace.finetune.supervised import Job, fit
-from relspace.model.folder import load_model, save_model
-from relspace.model.forms import FORMS
-from relspace.model.marking import mark
-from relspace.model.styling import restyle
+from relspace.model.folder.stored import load_model, save_model
+from relspace.model.inputs.forms import FORMS
+from relspace.model.inputs.marking import mark
+from relspace.model.inputs.styling import restyle
 from tests.finetune.sentences import cued, sentence
 from tests.tiny_models import SIZES, roberta_tokenizer, write_tiny_model
 

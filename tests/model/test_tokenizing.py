@@ -5,9 +5,9 @@ from transformers import AutoTokenizer, XLMRobertaTokenizer
 
 from relspace.data.instance import Entity, Instance
 from relspace.data.marked_text import parse_marked
-from relspace.model import tokenizing
-from relspace.model.folder import load_vocabulary
-from relspace.model.marking import mark
+from relspace.model.folder.stored import load_vocabulary
+from relspace.model.inputs import tokenizing
+from relspace.model.inputs.marking import mark
 
 
 @pytest.fixture(scope="module", params=["tiny_bert", "tiny_roberta"])

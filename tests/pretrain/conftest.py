@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from relspace.model.folder import load_model, save_model
+from relspace.model.folder.stored import load_model, save_model
 from tests.pretrain.corpora import make_corpus
 from tests.pretrain.jobs import Process, launcher
 

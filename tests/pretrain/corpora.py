@@ -1,8 +1,8 @@
 import json
 
 from relspace.data.options import ReadOptions
-from relspace.pretrain.prepare import prepare
-from relspace.pretrain.selection import Selection
+from relspace.pretrain.corpus.prepare import prepare
+from relspace.pretrain.corpus.selection import Selection
 from relspace.pretrain.settings import CorpusOptions
 
 

@@ -14,10 +14,11 @@ from relspace.apps.cli import main
 from relspace.data.documents import Document, document_files, read_documents
 from relspace.data.facts import read_knowledge_base
 from relspace.data.reading import read_instances
-from relspace.pretrain import align, align_batch
-from relspace.pretrain.align_batch import Sampling
-from relspace.pretrain.align_index import FactIndex
-from relspace.pretrain.align_repeats import SeenKeys
+from relspace.pretrain.align import batch as align_batch
+from relspace.pretrain.align import job as align
+from relspace.pretrain.align.batch import Sampling
+from relspace.pretrain.align.index import FactIndex
+from relspace.pretrain.align.repeats import SeenKeys
 
 FACTS = """ada founded acme, ada leads acme, ada founded acme, ada admires ada, ada born_in paris,
 bo born_in texas_paris, cy born_in paris, cy died_in texas_paris, acme owns band,

@@ -8,13 +8,13 @@ import torch
 from torch.nn import functional
 
 from relspace.data.descriptions import describe
-from relspace.model.encoder import build_encoder
-from relspace.model.folder import load_model
+from relspace.model.encoder.building import build_encoder
+from relspace.model.folder.stored import load_model
+from relspace.pretrain.distributed.placement import RankPlacement
+from relspace.pretrain.distributed.ranks import Ranks
 from relspace.pretrain.engine import MOMENTS, Engine, learning_rate
 from relspace.pretrain.objective import Objective
-from relspace.pretrain.placement import Placement
-from relspace.pretrain.ranks import Ranks
-from relspace.pretrain.sampling import Sampler, Split
+from relspace.pretrain.sampling.sampler import Sampler, Sharding
 from relspace.pretrain.settings import Execution, Training
 from tests.pretrain.corpora import linked_facts, make_corpus, write_facts
 
@@ -43,7 +43,7 @@ def sampler_of(corpus, stored, training, split):
 def run_case(ranks, corpus, stored, case, dropout=0.0, resume_after=None):
     recipe, stage, chunks, precision = case
     training, execution = settings_of(recipe, dropout), Execution(stage, precision)
-    sampler = sampler_of(corpus, stored, training, Split(ranks.rank, ranks.count, chunks))
+    sampler = sampler_of(corpus, stored, training, Sharding(ranks.rank, ranks.count, chunks))
 
     def engine_of(weights):
         encoder = build_encoder(stored.config, weights, masked_lm=True, dropout=dropout)
@@ -51,7 +51,7 @@ def run_case(ranks, corpus, stored, case, dropout=0.0, resume_after=None):
 
     engine, losses = engine_of(stored.weights), []
     for step in range(STEPS):
-        share = sampler.share(step)
+        share = sampler.batch(step)
         (masked,) = ranks.totals(sum(len(chunk.targets) for chunk in share.chunks))
         if step == resume_after:
             weights, moments = ranks.gather((engine.gather(), {m: engine.gather(m) for m in MOMENTS}))[0]
@@ -83,7 +83,7 @@ def linked(model, tmp_path_factory):
 @pytest.fixture(scope="module", params=[1, 2], ids="{} ranks".format)
 def results(request, linked, model, tmp_path_factory):
     count, folder = request.param, tmp_path_factory.mktemp("ranks")
-    places = [Placement(rank, count, rank, folder / "meet") for rank in range(count)]
+    places = [RankPlacement(rank, count, rank, folder / "meet") for rank in range(count)]
     context = multiprocessing.get_context("spawn")
     ranks = [
         context.Process(target=run_rank, args=(place, linked, model, folder / "out")) for place in places
@@ -141,10 +141,10 @@ def expected(linked, model):
 
     def train_stock(recipe):
         stock, training = AutoModelForMaskedLM.from_pretrained(model).eval(), settings_of(recipe)
-        sampler = sampler_of(linked, load_model(model), training, Split())
+        sampler = sampler_of(linked, load_model(model), training, Sharding())
 
         def losses_at(step):
-            share = sampler.share(step)
+            share = sampler.batch(step)
             (chunk,), count = share.chunks, len(share.labels)
             sentences = torch.tensor(chunk.packed.ids).split(chunk.packed.lengths.tolist())
             ids = torch.nn.utils.rnn.pad_sequence(sentences, batch_first=True)
@@ -185,10 +185,10 @@ def test_a_restored_engine_continues_bit_for_bit(results, case):
 def test_the_cached_gradient_replays_dropout(results, linked, model):
     stored, training = load_model(model), settings_of("cp", 0.3)
     encoder = build_encoder(stored.config, stored.weights, masked_lm=True, dropout=0.3).train()
-    sampler = sampler_of(linked, stored, training, Split(chunks=3 * results["ranks"]))
+    sampler = sampler_of(linked, stored, training, Sharding(chunks=3 * results["ranks"]))
 
     def losses_at(step):
-        share, vectors, masked_lm = sampler.share(step), [], 0
+        share, vectors, masked_lm = sampler.batch(step), [], 0
         for chunk in share.chunks:
             torch.manual_seed(chunk.dropout_seed)
             states, count = encoder(chunk.packed), len(chunk.packed.lengths)

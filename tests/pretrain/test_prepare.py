@@ -6,8 +6,8 @@ import pytest
 
 from relspace.apps.cli import main
 from relspace.errors import UserError
-from relspace.pretrain import grouping, prepare, selection
-from relspace.pretrain.corpus import Corpus
+from relspace.pretrain.corpus import grouping, prepare, selection
+from relspace.pretrain.corpus.stored import Corpus
 from tests.pretrain.corpora import linked_facts, make_corpus, write_facts
 
 

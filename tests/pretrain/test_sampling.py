@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from relspace.data.descriptions import describe
-from relspace.model.folder import load_vocabulary
-from relspace.pretrain.pairs import EntityPairs, RelationPairs
-from relspace.pretrain.randomness import random_bits, shuffled
-from relspace.pretrain.sampling import Sampler, Split
+from relspace.model.folder.stored import load_vocabulary
+from relspace.pretrain.sampling.pairs import EntityPairs, RelationPairs
+from relspace.pretrain.sampling.randomness import random_bits, shuffled
+from relspace.pretrain.sampling.sampler import Sampler, Sharding
 from relspace.pretrain.settings import Training
 from tests.pretrain.corpora import linked_facts, make_corpus, write_facts
 
@@ -96,15 +96,15 @@ def test_a_batch_does_not_depend_on_how_it_is_split(corpus, vocabulary, ranks, c
         {"wrote": describe("wrote", "the author of"), "founded": describe("founded")} if described else {}
     )
     arguments = (corpus, vocabulary, Training(batch_size=22), descriptions)
-    whole = Sampler(*arguments, Split()).share(step)
-    shares = [Sampler(*arguments, Split(rank, ranks, chunks)).share(step) for rank in range(ranks)]
+    whole = Sampler(*arguments, Sharding()).batch(step)
+    shares = [Sampler(*arguments, Sharding(rank, ranks, chunks)).batch(step) for rank in range(ranks)]
     assert [row for share in shares for row in rows_of(share)] == list(rows_of(whole))
     assert all(np.array_equal(share.labels, whole.labels) for share in shares)
 
 
 def test_blanks_and_masks_have_their_rates_and_spare_the_markers(corpus, vocabulary):
     def rows(**settings):
-        share = Sampler(corpus, vocabulary, Training(batch_size=4096, **settings), {}, Split()).share(0)
+        share = Sampler(corpus, vocabulary, Training(batch_size=4096, **settings), {}, Sharding()).batch(0)
         return list(rows_of(share))
 
     masked, clean = rows(), rows(mask_probability=0)
@@ -129,15 +129,15 @@ def test_blanks_and_masks_have_their_rates_and_spare_the_markers(corpus, vocabul
 
 
 def test_blanks_are_drawn_afresh(skewed, vocabulary):
-    sampler = Sampler(skewed, vocabulary, Training(batch_size=128), {}, Split())
-    patterns = {tuple(HEAD_BLANK in ids for ids, _, _ in rows_of(sampler.share(step))) for step in range(3)}
+    sampler = Sampler(skewed, vocabulary, Training(batch_size=128), {}, Sharding())
+    patterns = {tuple(HEAD_BLANK in ids for ids, _, _ in rows_of(sampler.batch(step))) for step in range(3)}
     assert len(patterns) == 3
 
 
 def test_a_description_joins_the_batches_that_hold_its_relation(corpus, vocabulary):
     training, wrote = Training(batch_size=8, mask_probability=0), list(corpus.relations).index("wrote")
-    sampler = Sampler(corpus, vocabulary, training, {"wrote": describe("wrote", "the")}, Split())
-    shares = [sampler.share(step) for step in range(20)]
+    sampler = Sampler(corpus, vocabulary, training, {"wrote": describe("wrote", "the")}, Sharding())
+    shares = [sampler.batch(step) for step in range(20)]
     assert {len(share.labels) for share in shares} == {8, 9}
     for share in shares:
         assert share.labels[8:].tolist() == [wrote] * (wrote in share.labels[:8])

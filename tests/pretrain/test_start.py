@@ -10,30 +10,32 @@ import pytest
 import torch
 
 from relspace.errors import UserError
-from relspace.model.folder import load_model
-from relspace.pretrain import meeting
+from relspace.model.folder.stored import load_model
 from relspace.pretrain.checkpoints import newest_checkpoint, save_checkpoint
-from relspace.pretrain.placement import Placement
-from relspace.pretrain.stopping import RankError, Stopped, stopping_at_once
+from relspace.pretrain.distributed import rendezvous
+from relspace.pretrain.distributed.placement import RankPlacement
+from relspace.pretrain.distributed.stopping import RankError, Stopped, stopping_at_once
 from tests.pretrain.jobs import Process, free_port
 
 
 def test_a_rank_waits_for_the_first_only_while_it_prepares(monkeypatch):
-    monkeypatch.setattr(meeting, "SECONDS_TO_MEET", 0.05)
+    monkeypatch.setattr(rendezvous, "SECONDS_TO_MEET", 0.05)
     preparing = [True] * 4
     with pytest.raises(RankError, match=r"first rank.*did not come"):
-        meeting.meet(Placement(1, 2, 0, port=free_port()), lambda: preparing and preparing.pop())
+        rendezvous.rendezvous(RankPlacement(1, 2, 0, port=free_port()), lambda: preparing and preparing.pop())
     assert not preparing
 
 
 def test_a_waiting_rank_heeds_a_signal(tmp_path):
     with pytest.raises(Stopped), stopping_at_once():
-        meeting.meet(Placement(0, 2, 0, tmp_path / "meeting"), lambda: os.kill(os.getpid(), signal.SIGUSR1))
+        rendezvous.rendezvous(
+            RankPlacement(0, 2, 0, tmp_path / "meeting"), lambda: os.kill(os.getpid(), signal.SIGUSR1)
+        )
 
 
 def test_a_busy_port_is_named():
     with socket.create_server(("127.0.0.1", 0)) as busy, pytest.raises(UserError, match="--master_port"):
-        meeting.meet(Placement(0, 1, 0, port=busy.getsockname()[1]), lambda: False)
+        rendezvous.rendezvous(RankPlacement(0, 1, 0, port=busy.getsockname()[1]), lambda: False)
 
 
 def test_one_ranks_failure_to_reach_ray_ends_the_job(words, tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import relspace
-from relspace.model.folder import load_model
+from relspace.model.folder.stored import load_model
 from relspace.retrieval import encoding, layout, plan
 from relspace.retrieval.building import IndexWriter
 from relspace.retrieval.keys import Filter

@@ -5,7 +5,7 @@ import relspace
 from relspace.data.descriptions import describe
 from relspace.data.json_lines import to_record
 from relspace.data.marked_text import to_marked
-from relspace.model.episodes import neighbour_precision
+from relspace.metrics.episodes import neighbour_precision
 from relspace.model.vectors import unit
 from relspace.retrieval import neighbours
 from relspace.retrieval.compressed import Effort

@@ -87,7 +87,7 @@ def show(report: dict[str, Any], out: Path) -> None:
 
 def run(arguments: Arguments) -> None:
     check(arguments)
-    from relspace.pretrain.align import align
+    from relspace.pretrain.align.job import align
     from relspace.runtime.ray_session import check_cluster, require_pretraining_extra
 
     require_pretraining_extra("ray")

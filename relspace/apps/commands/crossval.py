@@ -4,9 +4,9 @@ import json
 from dataclasses import dataclass, replace
 
 from relspace.apps.fitting import Folding, print_trigger_source
-from relspace.apps.score_output import headline, printable, span
+from relspace.apps.output.scores import headline, printable, span
 from relspace.errors import UserError
-from relspace.model.source import base_encoder, check_model
+from relspace.model.folder.source import base_encoder, check_model
 
 VERDICTS = {
     "better": "the model is better than the baseline",
@@ -33,7 +33,7 @@ def run(arguments: Arguments) -> None:
     job, rows, test = arguments.start(arguments.data, folded=not arguments.test)
 
     from relspace.finetune.comparison import Trial
-    from relspace.model.folder import load_model
+    from relspace.model.folder.stored import load_model
 
     other = load_model(baseline) if baseline else None
     trial = Trial(job, rows, test, arguments.folds, arguments.all_seeds)

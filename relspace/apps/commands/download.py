@@ -7,7 +7,7 @@ from typing import Annotated
 
 import tyro
 
-from relspace.data.downloads_catalog import DATA_SETS
+from relspace.data.downloads.catalog import DATA_SETS
 from relspace.errors import UserError
 
 
@@ -36,7 +36,7 @@ def run(arguments: Arguments) -> None:
     name = find_name(arguments.name)
     if not re.fullmatch(r"https?://(\[[\da-f:]+\]|[\w.-]+)(:\d+)?(/[!-~]*)?", arguments.base_url):
         raise UserError(f"--base-url {arguments.base_url!r} is not an http:// or https:// address")
-    from relspace.data.downloads import fetch, missing_files
+    from relspace.data.downloads.fetching import fetch, missing_files
     from relspace.runtime.progress import Progress
 
     data_set = DATA_SETS[name]

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from relspace.apps.fitting import Hardware, MetricFlag, check_files, read_labelled
-from relspace.apps.score_output import check_plot, headline, plot_confusions, print_scores, printable
+from relspace.apps.output.scores import check_plot, headline, plot_confusions, print_scores, printable
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
-from relspace.model.source import check_classifier
+from relspace.model.folder.source import check_classifier
 
 OVERLAPS = {
     "training_sentence": "a sentence of the training data",
@@ -47,7 +47,7 @@ def run(arguments: Arguments) -> None:
 
     from relspace.finetune.classifier import Classifier
     from relspace.finetune.evaluation import evaluate
-    from relspace.model.metrics import confusions
+    from relspace.metrics.classification import confusions
 
     classifier = Classifier.load(arguments.model, arguments.hardware.device, arguments.hardware.precision)
     found = evaluate(classifier, rows, arguments.metric, arguments.read.no_relation, arguments.filtered)

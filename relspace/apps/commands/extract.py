@@ -6,11 +6,11 @@ from typing import Any
 
 import orjson
 
-from relspace.apps.json_list import print_list
+from relspace.apps.output.json_list import print_list
 from relspace.apps.text_options import TextOptions
 from relspace.data.files import create_bytes
 from relspace.errors import UserError
-from relspace.model.source import check_model
+from relspace.model.folder.source import check_model
 from relspace.runtime.atomic import check_output_file
 
 FORCED_CHOICE = (
@@ -57,8 +57,8 @@ def write(triples: Iterable[dict[str, Any]], file: Any) -> int:
 
 def run(arguments: Arguments) -> None:
     check(arguments)
-    from relspace.apps.candidates import Candidates
-    from relspace.apps.extraction import extract
+    from relspace.extraction.candidates import Candidates
+    from relspace.extraction.triples import extract
     from relspace.finetune.classifier import Classifier
 
     model = Classifier.load(arguments.model, arguments.device)

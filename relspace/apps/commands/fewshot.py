@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from relspace.apps.fitting import Hardware, check_files, check_seed, note_shared, read_labelled
-from relspace.apps.score_output import Report, headline, print_table
+from relspace.apps.output.scores import Report, headline, print_table
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
 from relspace.finetune.recipes import check_positive
-from relspace.model.forms import FormName
-from relspace.model.source import check_model
+from relspace.model.folder.source import check_model
+from relspace.model.inputs.forms import FormName
 
 if TYPE_CHECKING:
     from relspace.data.instance import Instance
-    from relspace.finetune.fewshot import Episodes
-    from relspace.model.folder import StoredModel
+    from relspace.finetune.fewshot.episodes import Episodes
+    from relspace.model.folder.stored import StoredModel
 
 MOST_EPISODES = 1_000_000
 
@@ -92,9 +92,9 @@ def _check(arguments: Arguments) -> None:
 def _trained(
     arguments: Arguments, model: "StoredModel", train: "Episodes", dev: "Episodes | None"
 ) -> "StoredModel":
-    from relspace.finetune.fewshot import train_on_episodes
+    from relspace.finetune.fewshot.episodes import train_on_episodes
     from relspace.finetune.run_folder import run_folder
-    from relspace.model.folder import write_model
+    from relspace.model.folder.stored import write_model
     from relspace.runtime.run_log import RunLog
 
     assert arguments.out
@@ -110,7 +110,7 @@ def _trained(
 def _score(
     arguments: Arguments, model: "StoredModel", episodes: "Episodes", described: dict[str, "Instance"]
 ) -> Report:
-    from relspace.finetune.fewshot import frozen_accuracies, trained_relations
+    from relspace.finetune.fewshot.episodes import frozen_accuracies, trained_relations
     from relspace.model.relation_model import RelationModel
 
     encoder = RelationModel(model, arguments.hardware.device, arguments.hardware.precision)
@@ -148,9 +148,9 @@ def run(arguments: Arguments) -> None:
     note_shared(rows, dev=dev)
     described = read_descriptions(arguments.descriptions) if arguments.descriptions else {}
 
-    from relspace.finetune.fewshot import Episodes
-    from relspace.model.folder import load_model
-    from relspace.model.styling import check_typed, restyle
+    from relspace.finetune.fewshot.episodes import Episodes
+    from relspace.model.folder.stored import load_model
+    from relspace.model.inputs.styling import check_typed, restyle
 
     shape = arguments.ways, arguments.shots, arguments.read.no_relation
     episodes = Episodes.of(rows, *shape)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from relspace.apps.fitting import Fitting
-from relspace.apps.score_output import headline
+from relspace.apps.output.scores import headline
 from relspace.errors import UserError
 
 

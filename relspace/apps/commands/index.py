@@ -9,7 +9,7 @@ from relspace.data.folders import check_readable
 from relspace.data.instance import Instance
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
-from relspace.model.source import check_model
+from relspace.model.folder.source import check_model
 from relspace.retrieval import layout
 from relspace.retrieval.plan import parse_size
 
@@ -94,7 +94,7 @@ def instances_of(arguments: Arguments) -> Iterator[Instance]:
     if arguments.data:
         yield from read_instances(arguments.data, arguments.read)
     if arguments.text:
-        from relspace.apps.candidates import Candidates
+        from relspace.extraction.candidates import Candidates
 
         candidates = Candidates(arguments.text, arguments.entities, arguments.device)
         yield from (candidate.instance for candidate in candidates)
@@ -114,7 +114,7 @@ def change(arguments: Arguments, budget: int | None) -> dict[str, int]:
     from relspace.data.formats.source import peek
 
     _, instances = peek(instances_of(arguments), 1)  # most bad files show here, before the slow imports
-    from relspace.model.folder import load_model
+    from relspace.model.folder.stored import load_model
     from relspace.retrieval.building import IndexWriter
     from relspace.retrieval.encoding import Placement
     from relspace.retrieval.keys import Filter, key, pair_key

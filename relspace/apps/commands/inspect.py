@@ -8,7 +8,7 @@ from typing import Any
 
 from tyro.conf import Positional
 
-from relspace.apps.score_output import printable
+from relspace.apps.output.scores import printable
 from relspace.data.options import NAME_THE_LABEL, ReadOptions
 
 LABELS_SHOWN = 100

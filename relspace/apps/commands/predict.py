@@ -8,7 +8,7 @@ from pathlib import Path
 from relspace.apps.fitting import Hardware, check_files
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
-from relspace.model.source import check_classifier
+from relspace.model.folder.source import check_classifier
 
 ROWS_AT_ONCE = 8192
 

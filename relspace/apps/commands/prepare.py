@@ -3,7 +3,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from relspace.data.options import ReadOptions
-from relspace.model.source import check_model
+from relspace.model.folder.source import check_model
 from relspace.pretrain.settings import CorpusOptions
 from relspace.runtime.atomic import check_output_folder
 
@@ -29,8 +29,8 @@ class Arguments:
 
 
 def run(arguments: Arguments) -> None:
-    from relspace.pretrain.prepare import prepare
-    from relspace.pretrain.selection import Selection
+    from relspace.pretrain.corpus.prepare import prepare
+    from relspace.pretrain.corpus.selection import Selection
 
     check_output_folder(arguments.out)
     selection = Selection(arguments.data, arguments.corpus, arguments.read)

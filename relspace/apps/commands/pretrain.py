@@ -1,9 +1,9 @@
-from relspace.pretrain.settings import Job
+from relspace.pretrain.settings import PretrainingJob
 
-Arguments = Job
+Arguments = PretrainingJob
 
 
-def run(arguments: Job) -> None:
+def run(arguments: PretrainingJob) -> None:
     from relspace.pretrain.job import run_job
 
     run_job(arguments)

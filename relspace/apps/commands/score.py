@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from relspace.apps.fitting import MetricFlag, check_files
-from relspace.apps.score_output import (
+from relspace.apps.output.scores import (
     check_plot,
     headline,
     plot_confusions,
@@ -42,8 +42,8 @@ def run(arguments: Arguments) -> None:
     key = read_answers(arguments.gold)
     answers = read_answers(arguments.predicted, key)
 
-    from relspace.model.metrics import Metric, check_comparable, confusions, no_relation_alias
-    from relspace.model.score_report import score_report
+    from relspace.metrics.classification import Metric, check_comparable, confusions, no_relation_alias
+    from relspace.metrics.report import score_report
 
     gold, predicted = list(key.values()), [answers.get(each, ()) for each in key]
     wanted, given = ({label for row in rows for label in row} for rows in (gold, predicted))

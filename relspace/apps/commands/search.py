@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import tyro
 
-from relspace.apps.json_list import print_list
-from relspace.apps.terminal import without_controls
+from relspace.apps.output.json_list import print_list
+from relspace.apps.output.terminal import without_controls
 from relspace.data.folders import check_readable
 from relspace.data.instance import Entity, Instance
 from relspace.data.marked_text import is_marked, parse_marked, to_marked

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from relspace.apps.fitting import Folding, print_trigger_source
-from relspace.apps.score_output import check_plot, plot_study, print_table, printable, span
+from relspace.apps.output.scores import check_plot, plot_study, print_table, printable, span
 from relspace.errors import UserError
 
 SHOWN = {

@@ -15,7 +15,7 @@ from relspace.data.marked_text import parse_marked
 from relspace.data.reading import read_instances
 from relspace.finetune.recipes import MethodOptions
 from relspace.finetune.supervised import Job, fit
-from relspace.model.folder import load_model, save_model
+from relspace.model.folder.stored import load_model, save_model
 from tests.finetune.sentences import cued
 from tests.searching import EXAMPLES, build, train_classifier
 

@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from relspace.apps.fitting import Hardware, check_files, check_seed, note_shared
-from relspace.apps.glore.bag_options import BagOptions
-from relspace.apps.glore.bag_output import plot_rankings, print_ranking_report, ranking_report
-from relspace.apps.glore.options import DEFAULT_PIPELINE
-from relspace.apps.score_output import check_plot
+from relspace.apps.output.bags import plot_rankings, print_ranking_report, ranking_report
+from relspace.apps.output.scores import check_plot
 from relspace.data.files import quote
 from relspace.data.folders import check_exists
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
-from relspace.model.source import check_model
+from relspace.glore.bags.options import BagOptions
+from relspace.glore.options import DEFAULT_PIPELINE
+from relspace.model.folder.source import check_model
 from relspace.runtime.atomic import check_output_folder
 
 if TYPE_CHECKING:
-    from relspace.apps.glore.bag_data import Bags
-    from relspace.apps.glore.bag_scores import Labels
-    from relspace.apps.glore.encoder import PathEncoder
     from relspace.data.instance import Instance
+    from relspace.glore.bags.data import Bags
+    from relspace.glore.bags.scores import Labels
+    from relspace.glore.encoder.model import PathEncoder
 
 
 @dataclass
@@ -82,8 +82,8 @@ def check(arguments: Arguments) -> None:
 
 def read_parts(arguments: Arguments) -> tuple["Bags", "Bags", "Bags", int]:
     """The training, dev and test bags, and how many training bags were left out because they would leak."""
-    from relspace.apps.glore.bag_data import Bags
     from relspace.data.reading import read_every_row, read_instances
+    from relspace.glore.bags.data import Bags
 
     with_paths = arguments.learn_paths or arguments.paths is not None
     everything, dev, test = (
@@ -104,7 +104,7 @@ def read_parts(arguments: Arguments) -> tuple["Bags", "Bags", "Bags", int]:
             raise UserError(f"{note}, so nothing is left to train on")
         print(f"left out: {note}", file=sys.stderr)
     if not len(dev):
-        from relspace.apps.glore.bag_training import hold_out
+        from relspace.glore.bags.training import hold_out
 
         bags, dev = hold_out(bags, arguments.seed)
     return bags, dev, test, left_out
@@ -127,10 +127,10 @@ def check_uncounted(arguments: Arguments, encoder: "PathEncoder", held_out: list
 def path_encoder(
     arguments: Arguments, bags: "Bags", labels: "Labels", held_out: list["Instance"]
 ) -> "PathEncoder | None":
-    from relspace.apps.glore.bag_paths import learn_paths
-    from relspace.apps.glore.encoder import PathEncoder
-    from relspace.apps.glore.graph import NONE, PathGraph
     from relspace.data.reading import read_instances
+    from relspace.glore.bags.paths import learn_paths
+    from relspace.glore.encoder.model import PathEncoder
+    from relspace.glore.graph.stored import NONE, PathGraph
 
     device, corpus = arguments.hardware.device, None
     if arguments.paths:
@@ -153,8 +153,8 @@ def run(arguments: Arguments) -> None:
     check(arguments)
     bags, dev, test, left_out = read_parts(arguments)
 
-    from relspace.apps.glore.bag_training import BagJob, labels_of, train_bags
-    from relspace.model.folder import load_model
+    from relspace.glore.bags.training import BagJob, labels_of, train_bags
+    from relspace.model.folder.stored import load_model
 
     where, no_relation = arguments.hardware, arguments.read.no_relation
     parts = {name: part for name, part in (("dev", dev), ("test", test)) if len(part)}

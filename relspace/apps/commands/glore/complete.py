@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from relspace.apps.fitting import check_files
-from relspace.apps.glore.completion_output import print_figures
-from relspace.apps.glore.completion_settings import CompletionSettings, Split
-from relspace.apps.glore.options import DEFAULT_PIPELINE
+from relspace.apps.output.completion import print_figures
 from relspace.data.folders import check_exists
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
+from relspace.glore.completion.settings import CompletionSettings, Split
+from relspace.glore.options import DEFAULT_PIPELINE
 from relspace.runtime.atomic import check_output_folder
 
 
@@ -60,9 +60,9 @@ def _check(arguments: Arguments) -> None:
 def run(arguments: Arguments) -> None:
     _check(arguments)
 
-    from relspace.apps.glore.completion_reading import read_knowledge
-    from relspace.apps.glore.completion_training import train_completion
-    from relspace.apps.glore.encoder import PathEncoder
+    from relspace.glore.completion.reading import read_knowledge
+    from relspace.glore.completion.training import train_completion
+    from relspace.glore.encoder.model import PathEncoder
     from relspace.model.devices import choose_device
 
     settings, device = arguments.settings, str(choose_device(arguments.device))

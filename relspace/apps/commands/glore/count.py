@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from relspace.apps.fitting import check_files
-from relspace.apps.glore.options import DEFAULT_PIPELINE, Filters
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
+from relspace.glore.options import DEFAULT_PIPELINE, Filters
 from relspace.runtime.atomic import check_output_folder
 
 
@@ -39,8 +39,8 @@ def run(arguments: Arguments) -> None:
     check_files(arguments.data, arguments.facts, arguments.exclude)
     check_output_folder(arguments.out)
 
-    from relspace.apps.glore.counting import count_paths
-    from relspace.apps.glore.tally import describe_left_out
+    from relspace.glore.graph.counting import count_paths
+    from relspace.glore.graph.tally import describe_left_out
 
     graph = count_paths(
         arguments.data,

@@ -8,9 +8,9 @@ from typing import Any
 
 from tyro.conf import Positional
 
-from relspace.apps.glore.options import DEFAULT_PIPELINE
 from relspace.data.folders import check_exists
 from relspace.errors import UserError
+from relspace.glore.options import DEFAULT_PIPELINE
 from relspace.runtime.atomic import check_output_file, check_output_folder
 
 
@@ -57,13 +57,13 @@ def _check(arguments: Arguments) -> None:
 
 def run(arguments: Arguments) -> None:
     _check(arguments)
-    from relspace.apps.glore.graph import PathGraph
-    from relspace.apps.glore.parsing import as_path
+    from relspace.glore.graph.stored import PathGraph
+    from relspace.glore.paths.parsing import as_path
 
     graph = PathGraph.load(arguments.graph) if arguments.graph else None
     paths = graph.edges.rows if graph else [as_path(query, arguments.spacy) for query in arguments.queries]
 
-    from relspace.apps.glore.encoder import PathEncoder, embedding_line
+    from relspace.glore.encoder.model import PathEncoder, embedding_line
 
     encoder = PathEncoder.load(arguments.model, arguments.device)
     if not graph and not arguments.out:
@@ -78,7 +78,7 @@ def run(arguments: Arguments) -> None:
     report: dict[str, Any] = {"paths": len(paths), "dimension": encoder.dimension}
     lines = []
     if graph and arguments.index:
-        from relspace.apps.glore.nearest import PathIndex
+        from relspace.glore.encoder.nearest import PathIndex
 
         recall = PathIndex.build(encoder, graph, arguments.index).recall
         report |= {"index": str(arguments.index), "recall": recall}

@@ -9,10 +9,10 @@ import tyro
 from tyro.conf import Positional
 
 from relspace.apps.commands.glore.show import describe_shares
-from relspace.apps.glore.options import DEFAULT_PIPELINE
-from relspace.apps.terminal import without_controls
+from relspace.apps.output.terminal import without_controls
 from relspace.data.folders import check_exists
 from relspace.finetune.recipes import check_positive
+from relspace.glore.options import DEFAULT_PIPELINE
 
 
 @dataclass
@@ -36,11 +36,11 @@ class Arguments:
 def run(arguments: Arguments) -> None:
     check_positive(k=arguments.k)
     check_exists(arguments.index)
-    from relspace.apps.glore.parsing import as_path
+    from relspace.glore.paths.parsing import as_path
 
     path = as_path(arguments.query, arguments.spacy)
 
-    from relspace.apps.glore.nearest import PathIndex
+    from relspace.glore.encoder.nearest import PathIndex
 
     (hits,) = PathIndex(arguments.index, arguments.device).nearest([path], arguments.k)
     if arguments.json:

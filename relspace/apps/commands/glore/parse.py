@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from relspace.apps.fitting import check_files
-from relspace.apps.glore.options import DEFAULT_PIPELINE
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
+from relspace.glore.options import DEFAULT_PIPELINE
 from relspace.runtime.atomic import check_output_file
 
 
@@ -37,9 +37,9 @@ def run(arguments: Arguments) -> None:
     inputs = [*arguments.data, arguments.conllu, arguments.read.label_names]
     check_output_file(arguments.out, inputs, arguments.overwrite)
 
-    from relspace.apps.glore.parsed_file import write_parsed
-    from relspace.apps.glore.paths import describe_skipped
     from relspace.data.reading import read_instances
+    from relspace.glore.paths.parsed_file import write_parsed
+    from relspace.glore.paths.shortest import describe_skipped
 
     instances = read_instances(arguments.data, arguments.read)
     count, skipped = write_parsed(arguments.out, instances, arguments.spacy, arguments.conllu)

@@ -9,14 +9,14 @@ from typing import Annotated
 import tyro
 
 from relspace.apps.fitting import check_files
-from relspace.apps.glore.bag_options import read_bag_manifest
-from relspace.apps.glore.bag_output import plot_rankings, print_ranking_report, ranking_report
-from relspace.apps.glore.options import DEFAULT_PIPELINE
-from relspace.apps.score_output import Report, check_plot
-from relspace.apps.terminal import without_controls
+from relspace.apps.output.bags import plot_rankings, print_ranking_report, ranking_report
+from relspace.apps.output.scores import Report, check_plot
+from relspace.apps.output.terminal import without_controls
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
 from relspace.finetune.recipes import check_positive
+from relspace.glore.bags.options import read_bag_manifest
+from relspace.glore.options import DEFAULT_PIPELINE
 
 OVERLAPS = {
     "training_sentence": "a text of the training data",
@@ -55,16 +55,16 @@ def run(arguments: Arguments) -> None:
     check_files(arguments.data)
     manifest = read_bag_manifest(arguments.model)
 
-    from relspace.apps.glore.bag_data import Bags
     from relspace.data.reading import read_every_row
+    from relspace.glore.bags.data import Bags
 
     rows = read_every_row(arguments.data, arguments.read, labelled=arguments.plot is not None)
     bags = Bags.of(
         rows, bool(manifest.get("paths")), arguments.spacy or manifest.get("spacy", DEFAULT_PIPELINE)
     )
 
-    from relspace.apps.glore.bag_model import BagModel
     from relspace.data.json_lines import to_record
+    from relspace.glore.bags.model import BagModel
 
     model, gold = BagModel.load(arguments.model, arguments.device), None
     try:

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import tyro
 from tyro.conf import Positional
 
-from relspace.apps.glore.options import DEFAULT_PIPELINE
-from relspace.apps.terminal import without_controls
+from relspace.apps.output.terminal import without_controls
 from relspace.data.folders import check_exists
 from relspace.errors import UserError
 from relspace.finetune.recipes import check_positive
+from relspace.glore.options import DEFAULT_PIPELINE
 
 if TYPE_CHECKING:
-    from relspace.apps.glore.graph import PathGraph
+    from relspace.glore.graph.stored import PathGraph
 
 SHOWN_RELATIONS = 5
 
@@ -57,7 +57,7 @@ def _check(arguments: Arguments) -> None:
 
 
 def _rows(arguments: Arguments, graph: "PathGraph | None") -> list[dict[str, Any]]:
-    from relspace.apps.glore.parsing import as_path
+    from relspace.glore.paths.parsing import as_path
 
     paths = [as_path(query, arguments.spacy) for query in arguments.queries]
     if graph and not paths:
@@ -67,7 +67,7 @@ def _rows(arguments: Arguments, graph: "PathGraph | None") -> list[dict[str, Any
         if graph:
             row |= {"count": graph.count(row["path"]), "relations": graph.distribution(row["path"])}
     if arguments.model:
-        from relspace.apps.glore.encoder import PathEncoder
+        from relspace.glore.encoder.model import PathEncoder
 
         encoder = PathEncoder.load(arguments.model, arguments.device)
         for row, shares in zip(rows, encoder.distributions(paths).tolist(), strict=True):
@@ -82,7 +82,7 @@ def describe_shares(shares: dict[str, float]) -> str:
 
 def run(arguments: Arguments) -> None:
     _check(arguments)
-    from relspace.apps.glore.graph import PathGraph
+    from relspace.glore.graph.stored import PathGraph
 
     graph = PathGraph.load(arguments.graph) if arguments.graph else None
     if graph and arguments.lines:

@@ -8,8 +8,8 @@ from typing import Annotated
 import tyro
 
 from relspace.apps.fitting import check_files
-from relspace.apps.glore.completion_output import print_figures
-from relspace.apps.score_output import printable
+from relspace.apps.output.completion import print_figures
+from relspace.apps.output.scores import printable
 from relspace.data.folders import check_exists
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
@@ -55,7 +55,7 @@ def run(arguments: Arguments) -> None:
     check_exists(arguments.model)
     check_files(arguments.test)
 
-    from relspace.apps.glore.completion import CompletionModel
+    from relspace.glore.completion.model import CompletionModel
 
     model = CompletionModel.load(arguments.model, arguments.device)
     if relation is not None:
@@ -64,7 +64,7 @@ def run(arguments: Arguments) -> None:
         print(json.dumps([each._asdict() for each in found]) if arguments.json else "\n".join(lines))
         return
 
-    from relspace.apps.glore.completion_reading import read_test_facts
+    from relspace.glore.completion.reading import read_test_facts
 
     report = model.evaluate(read_test_facts(arguments.test, model.entities, arguments.read))
     if arguments.json:

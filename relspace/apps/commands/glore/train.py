@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from relspace.apps.fitting import Hardware, check_files
-from relspace.apps.glore.options import PathSettings
 from relspace.data.folders import check_exists
+from relspace.glore.options import PathSettings
 from relspace.runtime.atomic import check_output_folder
 
 
@@ -29,11 +29,11 @@ def run(arguments: Arguments) -> None:
     check_files(arguments.settings.word_vectors)
     check_output_folder(arguments.out)
 
-    from relspace.apps.glore.graph import PathGraph
+    from relspace.glore.graph.stored import PathGraph
 
     graph, where = PathGraph.load(arguments.graph), arguments.hardware
 
-    from relspace.apps.glore.training import train_path_encoder
+    from relspace.glore.encoder.training import train_path_encoder
 
     encoder = train_path_encoder(graph, arguments.settings, device=where.device, precision=where.precision)
     encoder.save(arguments.out)

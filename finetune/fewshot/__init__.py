@@ -1,0 +1,1 @@
+"""Classifying from a few examples or from descriptions."""

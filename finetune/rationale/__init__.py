@@ -1,0 +1,1 @@
+"""The rationale graph of Zhang et al. (2021)."""

@@ -1,0 +1,1 @@
+"""Distant supervision: raw text and a table of facts to instances."""

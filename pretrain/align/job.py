@@ -1,0 +1,167 @@
+"""Distant supervision on Ray Data: one task reads, many align, and this process drops repeats and writes."""
+
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from relspace.data.documents import Document, DocumentFile, document_files, read_documents
+from relspace.data.facts import read_knowledge_base
+from relspace.data.files import create_bytes
+from relspace.data.json_lines import to_record
+from relspace.data.key_table import Indices, Keys
+from relspace.errors import UserError
+from relspace.pretrain.align.batch import Sampling, align_batch, batches
+from relspace.pretrain.align.index import FactIndex
+from relspace.pretrain.align.repeats import SeenKeys
+from relspace.runtime.atomic import check_output_file
+from relspace.runtime.progress import Progress
+from relspace.runtime.ray_data import rows_on_ray
+from relspace.runtime.ray_session import ray_session
+
+# About half a second of work, which hides the cost of a task.
+BLOCK_BYTES = 2**22
+COUNTS = ("sentences", "sentences_too_large", "mentions", "pairs_ambiguous", "repeats", "instances")
+
+Report = dict[str, Any]
+
+
+@dataclass
+class Block:
+    """Aligned documents, as JSON lines with each line's key and pair."""
+
+    lines: list[bytes]
+    keys: Keys
+    pairs: Indices
+    counts: Counter[str]
+
+
+def align_block(index: FactIndex, documents: Sequence[Document], sampling: Sampling) -> Block:
+    lines, keys, pairs = [], [], []
+    counts = Counter(documents=sum(document.offset == 0 for document in documents))
+    for batch in batches(documents):
+        aligned = align_batch(index, batch, sampling)
+        lines += [orjson.dumps(to_record(instance)) + b"\n" for instance in aligned.instances]
+        keys.append(aligned.keys)
+        pairs.append(aligned.pairs)
+        counts.update(aligned.counts)
+    return Block(lines, np.concatenate(keys), np.concatenate(pairs), counts)
+
+
+def _read_task(_: pa.Table, files: list[DocumentFile], text_field: str | None) -> Iterator[pa.Table]:
+    for block in batches(read_documents(files, text_field)):
+        yield pa.table(dict(zip(Document._fields, zip(*block, strict=True), strict=True)))
+
+
+def _align_task(table: pa.Table, shared_index: Any, sampling: Sampling) -> pa.Table:
+    import ray
+
+    documents = list(map(Document, *table.to_pydict().values()))
+    block = align_block(ray.get(shared_index), documents, sampling)
+    lines = pa.array([block.lines], pa.list_(pa.large_binary()))
+    arrays = {
+        "keys": block.keys.tobytes(),
+        "pairs": block.pairs.tobytes(),
+        "counts": orjson.dumps(block.counts),
+    }
+    return pa.table({"lines": lines, **{name: [data] for name, data in arrays.items()}})
+
+
+def blocks_on_ray(
+    index: FactIndex, files: list[DocumentFile], text_field: str | None, sampling: Sampling
+) -> Generator[Block, None, None]:
+    """In the documents' order. Needs a Ray session."""
+    import ray
+
+    read = partial(_read_task, files=files, text_field=text_field)
+    work = partial(_align_task, shared_index=ray.put(index), sampling=sampling)
+    with closing(rows_on_ray(read, work, BLOCK_BYTES)) as rows:
+        for row in rows:
+            keys, pairs = np.frombuffer(row["keys"], np.uint64), np.frombuffer(row["pairs"], np.intp)
+            yield Block(row["lines"], keys, pairs, Counter(orjson.loads(row["counts"])))
+
+
+def write_blocks(index: FactIndex, blocks: Iterable[Block], file: IO[bytes], progress: Progress) -> Report:
+    seen, counts = SeenKeys(), Counter(dict.fromkeys(("documents", *COUNTS), 0))
+    instances_of_pair = np.zeros(len(index.labels), np.int64)
+    for block in blocks:
+        fresh = seen.add(block.keys)
+        file.write(b"".join(compress(block.lines, fresh.tolist())))
+        np.add.at(instances_of_pair, block.pairs[fresh & (block.pairs >= 0)], 1)
+        counts.update(block.counts, instances=int(fresh.sum()), repeats=int((~fresh).sum()))
+        progress.advance(block.counts["documents"], units=block.counts["sentences"])
+    relations = index.coverage(instances_of_pair)
+    return {
+        **counts,
+        "instances_without_relation": counts["instances"] - int(instances_of_pair.sum()),
+        **index.counts,
+        "facts_found": sum(relation["facts_found"] for relation in relations.values()),
+        "relations": relations,
+    }
+
+
+def _count_documents(files: list[DocumentFile], text_field: str | None) -> int:
+    """Reads everything once, so that a fault on the last line shows before the work begins."""
+    count, has_text = 0, False
+    with Progress("checking documents", rate_unit="documents") as progress:
+        for batch in batches(read_documents(files, text_field)):
+            found = sum(document.offset == 0 for document in batch)
+            progress.advance(found)
+            count += found
+            has_text = has_text or any(document.text.strip() for document in batch)
+    if not has_text:
+        raise UserError(f"{files[0].path if len(files) == 1 else '--text'} holds no text")
+    return count
+
+
+def _nothing_found(report: Report) -> UserError:
+    if report["sentences_too_large"]:
+        cause = f"{report['sentences_too_large']:,} sentences were past the size limit"
+    elif report["pairs_ambiguous"]:
+        cause = f"{report['pairs_ambiguous']:,} pairs of names fitted several facts that disagree"
+    else:
+        cause = "check the order of the facts' columns, give ids their --names, or try --ignore-case"
+    return UserError(
+        f"no sentence names both entities of a fact ({report['sentences']:,} sentences, "
+        f"{report['mentions']:,} names found), so nothing was written; {cause}"
+    )
+
+
+def align(
+    text: Sequence[Path],
+    facts: Path,
+    out: Path,
+    *,
+    names: Path | None = None,
+    text_field: str | None = None,
+    ignore_case: bool = False,
+    negatives: float = 0.0,
+    seed: int = 0,
+    ray_address: str | None = None,
+) -> Report:
+    """Write the instances to `out`, whole or not at all, and return the counts."""
+    files = document_files(text)
+    check_output_file(out, [facts, names, *(file.path for file in files)], overwrite=True)
+    documents = _count_documents(files, text_field)
+    with Progress("reading facts", rate_unit="rows") as progress:
+        index = FactIndex(read_knowledge_base(facts, names, progress.advance), ignore_case=ignore_case)
+    if not index.counts["facts"]:
+        raise UserError(f"{facts} holds no fact between two different entities")
+    with (
+        create_bytes(out) as file,
+        ray_session(ray_address),
+        closing(blocks_on_ray(index, files, text_field, Sampling(negatives, seed))) as blocks,
+        Progress("aligning", documents) as progress,
+    ):
+        report = write_blocks(index, blocks, file, progress)
+        if not report["facts_found"]:
+            raise _nothing_found(report)
+    return report

@@ -1,0 +1,1 @@
+"""Knowledge-base completion from facts and text."""

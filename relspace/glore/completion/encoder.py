@@ -1,0 +1,71 @@
+"""The path encoder behind completion, which must know nothing of the dev and test facts."""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from relspace.data.cooccurrence import Cooccurrence
+from relspace.data.files import quote
+from relspace.errors import UserError
+from relspace.glore.completion.data import Knowledge, Multimap, pair_keys
+from relspace.glore.encoder.model import PathEncoder
+from relspace.glore.encoder.training import train_path_encoder
+from relspace.glore.graph.counted import CountedPairs
+from relspace.glore.graph.stored import PathGraph
+from relspace.glore.options import PathSettings
+
+# Small enough to train in a minute on a CPU. `relspace glore train` makes one of the paper's size.
+OWN_SETTINGS = PathSettings(layers=1, width=64, dimension=128, epochs=30, patience=2, lr=3e-3)
+MOST_COMPARED = 100_000
+UNCHECKED = "the scores hold only if the path encoder's counts left out dev and test, which it does not show"
+HOW_TO_EXCLUDE = (
+    "leave out --encoder, or make one from `relspace glore count --exclude DEV TEST` and give those "
+    "files as --dev and --test (a saved completion model has its split as dev.jsonl and test.jsonl)"
+)
+
+
+def training_graph(knowledge: Knowledge) -> PathGraph:
+    """Paths against training facts. A pair without one is not counted: its fact may be a missing one."""
+    facts, text = knowledge.facts["train"], knowledge.text
+    fact_pairs, text_pairs = (pair_keys(each[:, 0], each[:, 2]) for each in (facts, text))
+    rows, relations = Multimap(fact_pairs, facts[:, 1]).find(text_pairs)
+    if not len(rows):
+        raise UserError(
+            "no training fact has a sentence that runs from its head to its tail, so there is nothing to "
+            "train a path encoder on; give --encoder, or --paths conv"
+        )
+    (paths, row_of), (kept, column_of) = (
+        np.unique(n, return_inverse=True) for n in (text[rows, 1], relations)
+    )
+    counts = sparse.csr_array((knowledge.counts[rows], (row_of, column_of)))
+    names = knowledge.paths.take(paths).to_pylist(), knowledge.relations.take(kept).to_pylist()
+    pairs = CountedPairs.of(knowledge.named(facts[np.isin(fact_pairs, text_pairs)]))
+    return PathGraph(Cooccurrence(*names, counts), pairs=pairs)
+
+
+def own_encoder(knowledge: Knowledge, seed: int = 42, device: str | None = None) -> PathEncoder:
+    return train_path_encoder(training_graph(knowledge), replace(OWN_SETTINGS, seed=seed), device=device)
+
+
+def check_encoder(encoder: PathEncoder, knowledge: Knowledge) -> None:
+    """Refuses an encoder that counted a held-out pair, or is likely to have."""
+    held_out = knowledge.named(np.concatenate([knowledge.facts["dev"], knowledge.facts["test"]]))
+    if not held_out:
+        return
+    counted = encoder.counted(held_out)
+    if counted is None:
+        if knowledge.drawn and set(encoder.relations) & set(knowledge.relations.to_pylist()):
+            raise UserError(
+                "the path encoder was counted on these relations before the held-out facts were drawn, and "
+                f"its graph does not list its pairs; {HOW_TO_EXCLUDE}"
+            )
+        print(UNCHECKED, file=sys.stderr)
+    elif counted.any():
+        raise UserError(
+            f"the path encoder has counted the pairs of {counted.sum():,} dev or test facts, such as "
+            f"{quote(held_out[counted.argmax()])}; {HOW_TO_EXCLUDE}"
+        )
+    elif not np.any(encoder.counted(knowledge.named(knowledge.facts["train"][:MOST_COMPARED]))):
+        print(UNCHECKED, file=sys.stderr)  # its corpus may have these entities under other ids

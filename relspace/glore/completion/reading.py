@@ -1,0 +1,98 @@
+"""From the user's files to facts and textual triples."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from relspace.data.facts import read_facts
+from relspace.data.instance import Instance
+from relspace.data.labels import no_relation_label
+from relspace.data.options import ReadOptions
+from relspace.data.reading import DEFAULT_OPTIONS, ReadReport, expand_paths, read_every_row, read_instances
+from relspace.data.text_triples import read_text_triples
+from relspace.errors import UserError
+from relspace.glore.completion.data import FACTS, TEXT, Knowledge, gather, vocabulary
+from relspace.glore.completion.settings import Split
+from relspace.glore.completion.text import Sentences
+from relspace.glore.graph.chunks import as_chunks, read_chunks
+from relspace.glore.options import DEFAULT_PIPELINE
+from relspace.glore.paths.shortest import read_path
+
+Paths = Sequence[Path]
+
+
+def _fact_tables(paths: Paths, by_id: bool) -> pa.Table:
+    tables = (pa.table(read_facts(path, by_id), schema=FACTS) for path in expand_paths(paths))
+    return pa.concat_tables([FACTS.empty_table(), *tables])
+
+
+def _first_sentence(paths: Paths, options: ReadOptions) -> Instance | None:
+    try:
+        return next(read_instances(paths, options, report=ReadReport()), None)
+    except UserError:
+        return None
+
+
+def _by_kind(paths: Paths, options: ReadOptions) -> tuple[list[Path], list[Path]]:
+    """The files of sentences, and the others."""
+    files = expand_paths(paths)
+    sentences = [path for path in files if _first_sentence([path], options)]
+    return sentences, [path for path in files if path not in sentences]
+
+
+def _scored_sentences(files: Paths, options: ReadOptions, pipeline: str | None = None) -> Sentences:
+    return Sentences.of(as_chunks(read_every_row(files, options, labelled=True)), pipeline, labelled=True)
+
+
+def _related(tables: list[pa.Table], options: ReadOptions) -> list[pa.Table]:
+    """Without the rows that say that there is no relation."""
+    labels = vocabulary(*(table["relation"] for table in tables)).to_pylist()
+    none = no_relation_label(labels, options.no_relation) if labels else None
+    return (
+        tables if none is None else [table.filter(pc.not_equal(table["relation"], none)) for table in tables]
+    )
+
+
+def read_knowledge(
+    *,
+    facts: Paths = (),
+    data: Paths = (),
+    text_lines: Paths = (),
+    dev: Paths = (),
+    test: Paths = (),
+    split: Split | None = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    pipeline: str = DEFAULT_PIPELINE,
+) -> Knowledge:
+    """`dev` and `test` are tables of facts, or sentences: their labels are held out, their text is used."""
+    first = _first_sentence(data, options)
+    by_id = first is None or first.head.id is not None
+    held_out = [_by_kind(paths, options) for paths in (dev, test)]
+    tables = [_fact_tables(paths, by_id) for paths in (facts, *(others for _, others in held_out))]
+    lines = [read_text_triples(path, read_path) for path in expand_paths(text_lines)]
+    parts = [
+        Sentences.of(read_chunks(data, options, labelled=not facts), pipeline, labelled=not facts),
+        *(_scored_sentences(files, options, pipeline) for files, _ in held_out),
+    ]
+    if missing := sum(each.table["path"].null_count for each in parts):
+        print(
+            f"no path: {missing:,} of {sum(len(each.table) for each in parts):,} sentences", file=sys.stderr
+        )
+    entities = vocabulary(*(table[end] for table in tables for end in ("head", "tail"))) if facts else None
+    for number in range(bool(facts), len(parts)):  # beside a table of facts, `data` needs no labels
+        tables[number] = pa.concat_tables([tables[number], parts[number].facts(entities)])
+    tables = _related(tables, options)
+    text = pa.concat_tables([TEXT.empty_table(), *lines, *(each.text(entities) for each in parts)])
+    return gather(tables[0], text, tables[1] if dev else None, tables[2] if test else None, split)
+
+
+def read_test_facts(paths: Paths, entities: pa.Array, options: ReadOptions = DEFAULT_OPTIONS) -> pa.Table:
+    """From tables or labelled sentences, by ids or by names: whichever are more among `entities`."""
+    files, others = _by_kind(paths, options)
+    sentences = _scored_sentences(files, options)
+    tables = (_fact_tables(others, by_id) for by_id in (True, False))
+    table = max(tables, key=lambda each: pc.is_in(entities, vocabulary(each["tail"])).true_count)
+    return _related([pa.concat_tables([table, sentences.facts(entities)])], options)[0]

@@ -1,0 +1,1 @@
+"""Paths counted against a knowledge base's relations."""

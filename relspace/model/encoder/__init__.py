@@ -1,0 +1,1 @@
+"""The packed encoder, and transformers' own forward for other architectures."""

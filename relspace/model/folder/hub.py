@@ -1,0 +1,75 @@
+"""Brings in a stock transformers encoder, from the hub or a folder, and gives it markers."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from relspace.errors import UserError
+from relspace.model.folder.word_table import new_word_rows
+from relspace.model.inputs.marking import Marking
+from relspace.model.inputs.vocabulary import Vocabulary
+
+MARKER_TOKENS = ["[E1]", "[/E1]", "[E2]", "[/E2]", "[HEAD]", "[TAIL]"]
+RELEASED_CP_MARKER_IDS = [1, 2, 3, 4, 5, 6]
+DEFAULT_MAX_LENGTH = 128
+
+
+@contextmanager
+def loading(source: str) -> Iterator[None]:
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
+    except Exception as error:  # each weight and tokenizer format raises its own types
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(f"cannot load {source} as a text encoder: {cause}") from error
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
+def import_vocabulary(source: str) -> Vocabulary:
+    with loading(source):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    if tokenizer.cls_token_id is None or tokenizer.sep_token_id is None:
+        raise UserError(f"{source} is not a BERT-like encoder: its tokenizer has no start and end tokens")
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise UserError(f"{source} has no tokenizer files")
+    ids = RELEASED_CP_MARKER_IDS
+    if not all(token.startswith("[unused") for token in tokenizer.convert_ids_to_tokens(ids)):
+        tokenizer.add_tokens(MARKER_TOKENS, special_tokens=True)
+        ids = tokenizer.convert_tokens_to_ids(MARKER_TOKENS)
+    specials = [tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.mask_token_id]
+    marking = Marking(*specials, *ids, max_length=DEFAULT_MAX_LENGTH)  # type: ignore[misc]
+    with tempfile.TemporaryDirectory() as folder:
+        tokenizer.save_pretrained(folder)
+        return Vocabulary.read(Path(folder), marking)
+
+
+def import_weights(source: str, marking: Marking) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+    """The configuration, and the masked-LM model's tensors with rows for any new markers."""
+    with loading(source), torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)  # a missing masked-LM head starts the same on every rank
+        model, report = transformers.AutoModelForMaskedLM.from_pretrained(
+            source, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+        )
+        if absent := [name for name in report["missing_keys"] if name.startswith(model.base_model_prefix)]:
+            raise ValueError(f"it has no weights for {min(absent)}")
+        _grow_vocabulary(model, 1 + max(marking.ids))
+    model.config.architectures = [type(model).__name__]
+    # A tied weight goes by its name in the encoder, whichever module the architecture lists first.
+    names = {tensor: name for name, tensor in model.named_parameters()}
+    names |= {tensor: name for name, tensor in model.base_model.named_parameters(model.base_model_prefix)}
+    return model.config.to_diff_dict(), {name: tensor.data for tensor, name in names.items()}
+
+
+def _grow_vocabulary(model: Any, size: int) -> None:
+    known = model.get_input_embeddings().num_embeddings
+    if size > known:
+        words = model.resize_token_embeddings(size, mean_resizing=False).weight.data
+        words[known:] = new_word_rows(words[:known], size - known)

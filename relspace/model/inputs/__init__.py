@@ -1,0 +1,1 @@
+"""From an instance to token ids: tokenising, marking and packing."""
