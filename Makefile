@@ -13,7 +13,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	if ls .venv/installed-* 2>/dev/null | grep -qv $(DEVICE); then $(BIN)/pip uninstall -y faiss-cpu faiss-gpu; fi
 	rm -f .venv/installed-*
-	$(BIN)/pip install --constraint constraints.txt --editable ".[$(DEVICE),pretrain,spacy,dev]"
+	$(BIN)/pip install --constraint constraints.txt --editable ".[$(DEVICE),pretrain,onnx,spacy,dev]"
 	touch $@
 
 demo: setup

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from relspace.data.options import ReadOptions
-from relspace.errors import UserError
+from relspace.errors import UserError, check_seed
 from relspace.finetune.recipes import MethodOptions, check_positive
 from relspace.model.folder.source import check_model
 
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from relspace.finetune.supervised import Job
 
 MetricFlag = Literal["accuracy", "micro-f1", "macro-f1", "semeval"] | None
-LARGEST_SEED = 2**31
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,6 @@ def check_files(*paths: Path | list[Path] | None) -> None:
     from relspace.data.reading import check_readable
 
     check_readable([path for each in paths if each for path in (each if isinstance(each, list) else [each])])
-
-
-def check_seed(seed: int) -> None:
-    if not 0 <= seed < LARGEST_SEED:
-        raise UserError(f"--seed must be from 0 to {LARGEST_SEED - 1}")
 
 
 def read_labelled(paths: list[Path], options: ReadOptions, scored: bool = True) -> list["Instance"]:

@@ -8,8 +8,6 @@ from itertools import permutations
 from pathlib import Path
 from typing import NamedTuple
 
-from relspace.apps.output.terminal import without_controls
-from relspace.apps.text_options import TextOptions
 from relspace.data.documents import Document, document_files, read_documents
 from relspace.data.files import quote
 from relspace.data.instance import Entity, Instance
@@ -17,6 +15,8 @@ from relspace.data.sentences import split_sentences
 from relspace.data.spans import checked_span
 from relspace.errors import UserError
 from relspace.extraction import entities
+from relspace.extraction.options import TextOptions
+from relspace.runtime.terminal import without_controls
 
 MOST_ENTITIES = 30
 CHARACTERS_AT_ONCE = 50_000

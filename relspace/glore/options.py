@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from relspace.apps.fitting import check_seed
-from relspace.errors import UserError, flag
+from relspace.errors import UserError, check_seed, flag
 from relspace.finetune.recipes import check_positive
 
 DEFAULT_PIPELINE = "en_core_web_sm"

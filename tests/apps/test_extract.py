@@ -8,10 +8,10 @@ import torch
 
 import relspace
 from relspace.apps.cli import main
-from relspace.apps.text_options import TextOptions
 from relspace.data.reading import read_instances
 from relspace.extraction import entities
 from relspace.extraction.candidates import Candidates
+from relspace.extraction.options import TextOptions
 from relspace.extraction.triples import extract
 from tests.searching import EXAMPLES, answer_of, missing, refusal_of, train_classifier
 

@@ -7,9 +7,9 @@ from typing import Any
 import orjson
 
 from relspace.apps.output.json_list import print_list
-from relspace.apps.text_options import TextOptions
 from relspace.data.files import create_bytes
 from relspace.errors import UserError
+from relspace.extraction.options import TextOptions
 from relspace.model.folder.source import check_model
 from relspace.runtime.atomic import check_output_file
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from relspace.apps.fitting import Hardware, check_files, check_seed, note_shared, read_labelled
+from relspace.apps.fitting import Hardware, check_files, note_shared, read_labelled
 from relspace.apps.output.scores import Report, headline, print_table
 from relspace.data.options import ReadOptions
-from relspace.errors import UserError
+from relspace.errors import UserError, check_seed
 from relspace.finetune.recipes import check_positive
 from relspace.model.folder.source import check_model
 from relspace.model.inputs.forms import FormName

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from relspace.apps.text_options import TextOptions
 from relspace.data.folders import check_readable
 from relspace.data.instance import Instance
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
+from relspace.extraction.options import TextOptions
 from relspace.model.folder.source import check_model
 from relspace.retrieval import layout
 from relspace.retrieval.plan import parse_size

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import tyro
 
 from relspace.apps.output.json_list import print_list
-from relspace.apps.output.terminal import without_controls
 from relspace.data.folders import check_readable
 from relspace.data.instance import Entity, Instance
 from relspace.data.marked_text import is_marked, parse_marked, to_marked
@@ -16,6 +15,7 @@ from relspace.data.options import ReadOptions
 from relspace.errors import UserError
 from relspace.retrieval.layout import check_index
 from relspace.retrieval.votes import count_votes, labels_of
+from relspace.runtime.terminal import without_controls
 
 if TYPE_CHECKING:
     from rich.console import Console

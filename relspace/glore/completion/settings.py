@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from relspace.apps.fitting import check_seed
-from relspace.errors import UserError, flag
+from relspace.errors import UserError, check_seed, flag
 from relspace.finetune.recipes import check_positive
 
 ScorerName = Literal["distmult", "e", "e+distmult"]

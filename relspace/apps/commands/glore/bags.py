@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from relspace.apps.fitting import Hardware, check_files, check_seed, note_shared
+from relspace.apps.fitting import Hardware, check_files, note_shared
 from relspace.apps.output.bags import plot_rankings, print_ranking_report, ranking_report
 from relspace.apps.output.scores import check_plot
 from relspace.data.files import quote
 from relspace.data.folders import check_exists
 from relspace.data.options import ReadOptions
-from relspace.errors import UserError
+from relspace.errors import UserError, check_seed
 from relspace.glore.bags.options import BagOptions
 from relspace.glore.options import DEFAULT_PIPELINE
 from relspace.model.folder.source import check_model

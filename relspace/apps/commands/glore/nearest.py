@@ -9,10 +9,10 @@ import tyro
 from tyro.conf import Positional
 
 from relspace.apps.commands.glore.show import describe_shares
-from relspace.apps.output.terminal import without_controls
 from relspace.data.folders import check_exists
 from relspace.finetune.recipes import check_positive
 from relspace.glore.options import DEFAULT_PIPELINE
+from relspace.runtime.terminal import without_controls
 
 
 @dataclass

@@ -11,12 +11,12 @@ import tyro
 from relspace.apps.fitting import check_files
 from relspace.apps.output.bags import plot_rankings, print_ranking_report, ranking_report
 from relspace.apps.output.scores import Report, check_plot
-from relspace.apps.output.terminal import without_controls
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
 from relspace.finetune.recipes import check_positive
 from relspace.glore.bags.options import read_bag_manifest
 from relspace.glore.options import DEFAULT_PIPELINE
+from relspace.runtime.terminal import without_controls
 
 OVERLAPS = {
     "training_sentence": "a text of the training data",

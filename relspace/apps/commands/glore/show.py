@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import tyro
 from tyro.conf import Positional
 
-from relspace.apps.output.terminal import without_controls
 from relspace.data.folders import check_exists
 from relspace.errors import UserError
 from relspace.finetune.recipes import check_positive
 from relspace.glore.options import DEFAULT_PIPELINE
+from relspace.runtime.terminal import without_controls
 
 if TYPE_CHECKING:
     from relspace.glore.graph.stored import PathGraph
