@@ -1,0 +1,72 @@
+"""What release 0.1.0 stored opens whole and gives the answers that it gave."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import relspace
+from relspace.pretrain.corpus.stored import Corpus
+from tests.pretrain.jobs import Process, history
+from tests.released.questions import NAMES, PRETRAIN, QUESTIONS, SENTENCE, command, of_index
+
+
+@pytest.fixture(autouse=True)
+def released(tmp_path, monkeypatch):
+    with tarfile.open(Path(__file__).with_name("0.1.0.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return json.loads(Path("answers.json").read_text())
+
+
+def assert_same(now, then, place=""):
+    """An answer may have gained keys."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_same(now[key], value, f"{place}/{key}")
+    elif isinstance(then, list):
+        assert len(now) == len(then), place
+        for number, (one, other) in enumerate(zip(now, then, strict=True)):
+            assert_same(one, other, f"{place}/{number}")
+    else:
+        assert now == (pytest.approx(then, abs=5e-4) if isinstance(then, float) else then), place
+
+
+@pytest.mark.parametrize("name", QUESTIONS)
+def test_a_folder_gives_the_same_answers(released, name):
+    assert_same(QUESTIONS[name](), released[name])
+
+
+@pytest.mark.parametrize("kind", ["exact", "compressed"])
+def test_an_index_can_still_be_changed(released, kind):
+    folder = {"exact": "index", "compressed": "compressed-index"}[kind]
+    before, parts = released[f"{kind} index"], len(list(Path(folder).glob("*-*")))
+    added = command(f"index --out {folder} --add --data dev.jsonl")["added"]
+    ids = [f"d{number}" for number in range(added)]
+    assert command(f"index --out {folder} --remove-ids", *ids)["removed"] == added == 40
+    assert_same(of_index(folder)["filtered"], before["filtered"])
+    assert len(list(Path(folder).glob("*-*"))) == parts
+
+
+def test_a_classifier_that_is_trained_further_remembers_what_it_saw(released):
+    command("finetune --model classifiers/default --train dev.jsonl --epochs 0 --out further")
+    overlap = command("evaluate --model further --data train.jsonl")["overlap"]
+    rows = 160 + len(NAMES) // 2 + 8
+    assert [overlap[f"training_{each}"] for each in ("sentence", "entity_pair", "entity")] == [rows] * 3
+
+
+def test_a_corpus_joins_another():
+    instances = Corpus(Path("corpus")).manifest["instances"]
+    assert command("prepare --data corpus run/corpus --model base --out both")["instances"] == 2 * instances
+
+
+def test_a_stopped_run_resumes_as_if_unbroken():
+    with Process("relspace", *PRETRAIN.split()) as job:
+        assert job.finish() == 0, job.output
+    assert "resuming after step 4" in job.output
+    unbroken = [json.loads(line)["loss"] for line in Path("unbroken.jsonl").read_text().splitlines()]
+    assert [row["loss"] for row in history(Path("run"))] == pytest.approx(unbroken, rel=1e-3)
+    vectors = (relspace.load(folder).encode([SENTENCE]) for folder in ("run/model", "model"))
+    np.testing.assert_allclose(*vectors, atol=5e-3)
