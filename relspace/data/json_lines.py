@@ -2,18 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import orjson
-
-from relspace.data.files import create_bytes, quote
+from relspace.data.files import quote
 from relspace.data.instance import Entity, Instance, Word
 from relspace.data.labels import as_labels, tidy
 from relspace.data.mentions import check_name, find_trigger
 from relspace.data.report import ROW_ERRORS, explain
 from relspace.data.spans import checked_span, join_words, whole_number, word_span
+from relspace.data.writing import write_rows
 from relspace.errors import UserError
 
 Record = dict[str, Any]
@@ -118,11 +116,5 @@ def from_record(record: Record) -> Instance:
 
 
 def write_instances(path: Path, instances: Iterable[Instance]) -> int:
-    """Write the file whole or not at all, gzipped if its name ends in .gz. Returns the count."""
-    lines = (orjson.dumps(to_record(instance)) for instance in instances)
-    count = 0
-    with create_bytes(path) as file:
-        while block := list(islice(lines, 256)):
-            file.write(b"\n".join(block) + b"\n")
-            count += len(block)
-    return count
+    """JSON lines under any name, as OpenNRE's .txt files are. A user's output goes through `write_rows`."""
+    return write_rows(path, map(to_record, instances), "jsonl")

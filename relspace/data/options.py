@@ -30,7 +30,7 @@ class ReadOptions:
     sheet: str | None = None
     """Sheet of an Excel workbook, if several hold sentences."""
     no_relation: str | None = None
-    """The label that means no relation, if it has none of the usual names (NA, no_relation, Other, ...)."""
+    """The label that means no relation, if it has no usual name (NA, Other, ...); `off` if there is none."""
     label_names: Path | None = None
     """JSON file that renames labels as they are read, such as FewRel's pid2name.json."""
     skip_bad_rows: bool = False

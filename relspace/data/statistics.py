@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from relspace.data.identity import id_pair, name_pair, needs_names, sentence_key
 from relspace.data.instance import Instance
-from relspace.data.labels import is_no_relation, no_relation_label
-from relspace.data.overlap import id_pair, name_pair, needs_names, sentence_key
+from relspace.data.labels import no_relation_label, spelling_key
 
 
 def _spread(lengths: Counter[int]) -> dict[str, int]:
@@ -77,9 +77,10 @@ class Statistics:
         by_name = np.isin(self._names, other._names[other._by_name])
         by_name |= self._by_name & np.isin(self._names, other._names)
         shared_pairs = self._pairs[by_name | np.isin(self._pairs, other._pairs)]
-        relations = self._relations.keys() & other._relations.keys()
+        none = no_relation or no_relation_label({*self._relations, *other._relations})
+        ours, theirs = ({spelling_key(x) for x in each._relations if x != none} for each in (self, other))
         return {
             "sentences": len(_distinct(self._sentences[np.isin(self._sentences, other._sentences)])),
             "entity_pairs": len(_distinct(shared_pairs)),
-            "relations": sum(not is_no_relation(label, no_relation) for label in relations),
+            "relations": len(ours & theirs),
         }

@@ -1,7 +1,6 @@
 """Rows of a table as people save it: delimited text, Parquet or an Excel workbook."""
 
 import csv
-import datetime
 import io
 import re
 import warnings
@@ -15,6 +14,7 @@ from typing import Any, Literal
 
 import orjson
 
+from relspace.data.cells import cell_text, unescaped
 from relspace.data.files import (
     MAX_ROW_CHARACTERS,
     error_at,
@@ -55,16 +55,6 @@ def table_rows(path: Path, *, sheet: str | None = None, strip: bool = True) -> I
     for line, cells in rows:
         if (content := "".join(cells).strip()) and content != CLOSING_FENCE:
             yield line, [cell.strip() for cell in cells] if strip else cells
-
-
-def cell_text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    elif isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        value = value.date()
-    elif isinstance(value, list | dict):
-        return orjson.dumps(value, default=str).decode()
-    return "" if value is None else str(value)
 
 
 def find_separator(sample: str, default: str) -> str:
@@ -120,7 +110,7 @@ def _delimited_rows(path: Path) -> Iterator[Row]:
     try:
         for cells in reader:
             if line > 1 or not declared:
-                yield line, cells
+                yield line, [*map(unescaped, cells)]
             line = reader.line_num + 1
     except csv.Error as error:
         raise error_at(

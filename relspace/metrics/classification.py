@@ -9,7 +9,7 @@ from typing import Literal, Self, TypeVar
 import numpy as np
 from scipy import sparse
 
-from relspace.data.labels import no_relation_label
+from relspace.data.labels import OFF, no_relation_label
 from relspace.errors import UserError
 
 T = TypeVar("T", bound=Hashable)
@@ -49,6 +49,8 @@ def check_comparable(gold: set[str], given: set[str]) -> None:
 
 def no_relation_alias(labels: set[str], wanted: set[str], given: str | None = None) -> dict[str, str]:
     """Renames no relation in `labels`, if they have another usual name for it than `wanted`."""
+    if given == OFF:
+        return {}
     ours = given if given in wanted else no_relation_label(wanted)
     # A usual name counts only if it is not a relation of `wanted`.
     theirs = given if given in labels else no_relation_label(labels - wanted)
@@ -74,10 +76,11 @@ class Metric:
     def for_labels(
         cls, rows: Iterable[Labels], no_relation: str | None = None, kind: MetricKind | None = None
     ) -> Self:
-        """The metric that the field uses for such labels."""
+        """The metric that the field uses for such labels. `no_relation` may be OFF; None looks for one."""
         distinct = set(rows)
         labels = {label for row in distinct for label in row}
-        no_relation = no_relation or no_relation_label(labels)
+        if no_relation not in labels:
+            no_relation = None if no_relation == OFF else no_relation or no_relation_label(labels)
         relations = labels - {no_relation}
         if kind is None and relations and all(map(DIRECTION.search, relations)):
             kind = "semeval"

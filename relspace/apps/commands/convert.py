@@ -7,7 +7,6 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
-from relspace.data.files import plain_suffix
 from relspace.data.instance import Instance
 from relspace.data.options import NAME_THE_LABEL, ReadOptions
 from relspace.errors import UserError
@@ -21,7 +20,7 @@ class Arguments:
     files: Positional[list[Path]]
     """Data files or folders, joined in the order given."""
     out: Path
-    """The file to write; gzipped if its name ends in .gz."""
+    """The file to write: .jsonl, .json, .csv or .tsv, each also with .gz, or .parquet."""
     overwrite: bool = False
     """Replace --out if it exists. An input is never replaced."""
     json: bool = False
@@ -30,13 +29,13 @@ class Arguments:
 
 
 def run(arguments: Arguments) -> None:
-    from relspace.data.json_lines import write_instances
+    from relspace.data.json_lines import to_record
     from relspace.data.reading import ReadReport, expand_paths, read_instances
+    from relspace.data.writing import output_format, write_rows
 
     if not arguments.files:
         raise UserError("name at least one file to convert")
-    if plain_suffix(out := arguments.out) in (".csv", ".tsv", ".xlsx", ".parquet"):
-        raise UserError(f"convert writes JSON lines, so {out} would be misnamed; end --out in .jsonl")
+    output_format(out := arguments.out)
     check_output_file(out, [*expand_paths(arguments.files), arguments.read.label_names], arguments.overwrite)
     report, unlabelled = ReadReport(), 0
 
@@ -46,7 +45,7 @@ def run(arguments: Arguments) -> None:
             unlabelled += not instance.labels
             yield instance
 
-    count = write_instances(arguments.out, instances())
+    count = write_rows(out, map(to_record, instances()))
     if arguments.json:
         written = {"out": str(arguments.out), "instances": count, "unlabelled": unlabelled}
         print(json.dumps(written | report.to_json()))

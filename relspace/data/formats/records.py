@@ -11,6 +11,7 @@ from relspace.data.formats.layouts import find_layout
 from relspace.data.formats.source import Counts, Parser
 from relspace.data.instance import Instance
 from relspace.data.json_lines import Record, parse_record
+from relspace.data.labels import unrelated_label
 from relspace.data.mentions import inside_word
 from relspace.data.options import ReadOptions
 from relspace.data.report import ROW_ERRORS
@@ -68,7 +69,7 @@ def named_format(record: Any, options: ReadOptions) -> tuple[str, Parser] | None
         ("CrossRE", {"sentence", "ner"}, entity_pairs.parse_crossre),
     ):
         if keys <= lists:
-            return name, partial(parse_pairs, no_relation=options.no_relation or "NA")
+            return name, partial(parse_pairs, no_relation=unrelated_label(options.no_relation))
     if "evidences" in lists:
         return "T-REx", distant.parse_trex
     if "triples" in lists and "text" in record:

@@ -1,0 +1,50 @@
+import csv
+import json
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from relspace.data.cells import escaped, unescaped
+from relspace.data.writing import json_line, table_line, write_rows
+from relspace.errors import UserError
+from relspace.runtime.terminal import CONTROLS
+
+TEXTS = st.text("a1 '\"\\=+-@,;\t\n\r\x1b\x9b\u202e", max_size=8)
+
+
+@given(TEXTS, st.booleans())
+@example("'-1", False)
+@example('\'"a\\nb"', True)
+def test_an_escaped_cell_is_harmless_and_gives_its_text_back(text, line_breaks):
+    cell = escaped(text, line_breaks=line_breaks)
+    assert unescaped(cell) == text
+    assert not CONTROLS.search(cell.replace("\n", "") if line_breaks else cell)
+    assert not cell.lstrip().startswith(("=", "+", "@", "-")) or cell[1:].isdigit()
+
+
+@given(TEXTS)
+def test_a_json_line_steers_no_terminal(text):
+    line = json_line({"id": text}).decode()
+    assert json.loads(line) == {"id": text} and not CONTROLS.search(line[:-1])
+
+
+def test_a_line_of_a_table():
+    assert table_line(["=1+1", "a\x1b[2J", -1, None]) == '\'=1+1\t"\'""a\\u001b[2J"""\t-1\t\n'
+
+
+def test_a_table_has_the_columns_of_all_its_rows(tmp_path):
+    rows = [{"h": {"name": "Ada", "pos": [0, 3], "document_pos": [5, 8]}}, {"relation": ["a", "b"]}]
+    assert write_rows(tmp_path / "t.CSV", rows) == 2
+    assert list(csv.reader((tmp_path / "t.CSV").read_text().splitlines())) == [
+        ["head", "head_start", "head_end", "head_document_start", "head_document_end", "relation"],
+        ["Ada", "0", "3", "5", "8", ""],
+        ["", "", "", "", "", '["a","b"]'],
+    ]
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.txt", "t", "t.gz", "t.parquet.gz"])
+def test_other_names_are_refused(tmp_path, name):
+    with pytest.raises(UserError, match="names no format"):
+        write_rows(tmp_path / name, [{"a": 1}])
+    assert not any(tmp_path.iterdir())
