@@ -8,10 +8,9 @@ from statistics import median
 from relspace.data.instance import Instance
 from relspace.finetune.classifier import Classifier
 from relspace.finetune.evaluation import evaluate
-from relspace.finetune.run_folder import LOG_FILES, run_folder
+from relspace.finetune.run_folder import LOG_ENTRIES, LOG_FILES, place_model, run_folder
 from relspace.finetune.supervised import Job, check_job, fit
 from relspace.metrics.report import Report
-from relspace.model.folder.stored import write_model
 from relspace.runtime.run_log import RunLog
 
 
@@ -26,7 +25,8 @@ def fit_and_save(
     check_job(job, rows, test)
     scores: dict[str, list[float]] = {"dev": [], "test": []}
     metrics, kept, kept_seed = {}, None, seeds[0]
-    with run_folder(out):
+    with run_folder(out) as claim:
+        claim.reserve(*LOG_ENTRIES)
         for seed in seeds:
             logs = out if len(seeds) == 1 else out / "seeds" / str(seed)
             with RunLog(logs) as log:
@@ -46,7 +46,7 @@ def fit_and_save(
         for name in LOG_FILES:
             if (source := out / "seeds" / str(kept_seed) / name).exists():
                 shutil.copyfile(source, out / name)
-        write_model(kept, out)
+        place_model(kept, claim)
     parts = {name: {"metric": metric, **spread(scores[name])} for name, metric in metrics.items()}
     facts = {"out": str(out), "labels": kept.head["labels"], "no_relation": kept.head["no_relation"]}
     facts |= {"seeds": list(seeds), "saved_seed": kept_seed, "training": kept.history[-1]}

@@ -11,7 +11,6 @@ import hashlib
 import io
 import json
 import shlex
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -24,7 +23,7 @@ import tyro
 
 from relspace.apps.cli import main
 from relspace.errors import UserError
-from relspace.runtime.atomic import atomic_file, check_output_folder
+from relspace.runtime.atomic import atomic_file, check_output_folder, partial_folder
 from relspace.runtime.manifest import read_manifest, write_manifest
 
 Part = Literal["table", "semeval", "formats", "episodic", "crossre"]
@@ -97,10 +96,11 @@ class Recipe:
         )
         if not kept.exists():
             print("relspace", shlex.join(command), file=sys.stderr, flush=True)
-            scratch = self.out / "scratch"
-            shutil.rmtree(scratch, ignore_errors=True)
             trains = command[0] == "finetune" or "--train" in command
-            with contextlib.redirect_stdout(io.StringIO()) as output:
+            with (
+                partial_folder(self.out / "scratch") as scratch,
+                contextlib.redirect_stdout(io.StringIO()) as output,
+            ):
                 if status := main([*command, "--json", *(["--out", str(scratch)] if trains else [])]):
                     sys.exit(status)
             with atomic_file(kept) as partial:

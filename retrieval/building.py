@@ -26,7 +26,6 @@ from relspace.retrieval.layout import Manifest
 from relspace.retrieval.plan import Plan, choose_plan, default_budget
 from relspace.retrieval.rows import Extent, Rows, RowWriter, digests
 from relspace.retrieval.tuning import tune
-from relspace.runtime.manifest import read_manifest, write_manifest
 from relspace.runtime.progress import Progress
 
 # Shares of the rows that may come or go before the effort is tuned again, and before the codes are trained.
@@ -63,13 +62,13 @@ class IndexWriter:
         if model.config["model_type"].startswith("relspace"):
             raise UserError("an index needs a transformer encoder, and this model is a baseline without one")
         encoder = fingerprint(model)
-        draft_path = self.folder / layout.DRAFT
-        draft = read_manifest(draft_path, layout.FORMAT_VERSION, "index") if draft_path.exists() else {}
+        draft = layout.DRAFT.read(self.folder) if layout.DRAFT.describes(self.folder) else {}
         # A kill just after publishing leaves a draft that names rows which are in use.
-        published = (self.folder / layout.MANIFEST).read_bytes() if layout.is_index(self.folder) else b""
+        manifest = self.folder / layout.INDEX.manifest
+        published = manifest.read_bytes() if manifest.exists() else b""
         if draft.get("encoder") != encoder or draft["rows"].encode() in published:
-            draft = {"encoder": encoder, "rows": layout.new_part("rows")}
-            write_manifest(draft_path, layout.FORMAT_VERSION, draft)
+            draft = {"encoder": encoder, "rows": layout.reserve_part(self.folder, "rows")}
+            layout.write_draft(self.folder, draft)
         extent = Extent(draft["rows"], RelationModel(model, "cpu", "fp32").dimension)
         self._append(extent, model, instances)
         if not extent.count:
@@ -78,7 +77,7 @@ class IndexWriter:
 
     def publish_new(self, model: StoredModel, extent: Extent, source: str | None = None) -> None:
         """Publish rows that have been written, as vectors of `model`."""
-        save_model(model, self.folder / (name := layout.new_part("model")))
+        save_model(model, self.folder / (name := layout.reserve_part(self.folder, "model")))
         described = {**layout.describe_part(self.folder, name), "encoder": fingerprint(model)}
         self._publish({"model": described, "search": None, "memory_budget": None}, extent, source=source)
 
@@ -104,7 +103,9 @@ class IndexWriter:
         self.changes.removed = int((~kept).sum())
         if not self.changes.removed:
             return
-        writer = RowWriter(self.folder, Extent(layout.new_part("rows"), rows.extent.dimension))
+        writer = RowWriter(
+            self.folder, Extent(layout.reserve_part(self.folder, "rows"), rows.extent.dimension)
+        )
         with Progress("copying", len(rows)) as progress:
             for numbers, block in rows.blocks():
                 block = block[kept[numbers]]
@@ -186,7 +187,7 @@ class IndexWriter:
         if not previous or state["changed_since_tuning"] > RETUNE_AFTER * len(rows):
             effort, recall = tune(index, rows, self._device)
             state |= {"effort": asdict(effort), "recall": round(recall, 4), "changed_since_tuning": 0}
-        index.write(self.folder / (name := layout.new_part("search")))
+        index.write(self.folder / (name := layout.reserve_part(self.folder, "search")))
         described = layout.describe_part(self.folder, name)
         return {**(previous or {}), **described, "plan": asdict(index.plan), **state}
 

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 
 from relspace.retrieval import gpu
+from relspace.retrieval.layout import CODES
 from relspace.retrieval.library import faiss
 from relspace.retrieval.plan import Plan
 from relspace.retrieval.rows import Rows, as_floats
 from relspace.runtime.progress import Progress
 
-FILE = "index.faiss"
 TUNED_K = 10
 TRAINING_ROWS_PER_LIST = 40
 CODEBOOK_ROWS = 20_000
@@ -52,12 +52,12 @@ class Compressed:
 
     @classmethod
     def read(cls, folder: Path, plan: Plan) -> Self:
-        with (folder / FILE).open("rb") as file:
+        with (folder / CODES).open("rb") as file:
             return cls(faiss.read_index(faiss.PyCallbackIOReader(file.read)), plan)
 
     def write(self, folder: Path) -> None:
         folder.mkdir()
-        with (folder / FILE).open("wb") as file:
+        with (folder / CODES).open("wb") as file:
             faiss.write_index(self.index, faiss.PyCallbackIOWriter(file.write))
 
     @classmethod

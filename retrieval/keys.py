@@ -7,14 +7,20 @@ from functools import lru_cache
 
 from xxhash import xxh3_64_intdigest
 
+from relspace.data.identity import name_key
 from relspace.data.instance import Instance
 
 Values = str | Iterable[str] | None
 
+# An entity is wanted by its id or by its name. Rows of format 1 have both under `entity`.
+KEY_KINDS = {"entity": ["entity", "name"]}
+
 
 def key(kind: str, value: str) -> int:
     """Letter case and spacing do not count, except in row ids."""
-    if kind != "id":
+    if kind == "name":
+        value = name_key(value)
+    elif kind != "id":
         value = " ".join(unicodedata.normalize("NFKC", value).casefold().split())
     return xxh3_64_intdigest(f"{kind}:{value}".encode(errors="replace"))
 
@@ -34,7 +40,7 @@ def keys_of(instance: Instance) -> list[int]:
     if instance.id is not None:
         keys.append(key("id", str(instance.id)))
     for entity in (instance.head, instance.tail):
-        keys.append(_row_key("entity", instance.name(entity)))
+        keys.append(_row_key("name", instance.name(entity)))
         if entity.id is not None:
             keys.append(_row_key("entity", str(entity.id)))
         if entity.type is not None:
@@ -51,5 +57,8 @@ class Filter:
     @classmethod
     def of(cls, **kinds: Values) -> "Filter":
         listed = {kind: [given] if isinstance(given, str) else given or () for kind, given in kinds.items()}
-        groups = (tuple(key(kind, value) for value in values) for kind, values in listed.items())
+        groups = (
+            tuple(key(each, value) for value in values for each in KEY_KINDS.get(kind, [kind]))
+            for kind, values in listed.items()
+        )
         return cls(tuple(filter(None, groups)))

@@ -14,8 +14,8 @@ from xxhash import xxh3_64_intdigest
 
 from relspace.errors import UserError
 from relspace.retrieval.keys import Filter
+from relspace.retrieval.layout import KEYS, RECORDS, VECTORS
 
-VECTORS, RECORDS, KEYS = "vectors.bin", "records.jsonl", "keys.bin"
 KEY = np.dtype([("key", "<u8"), ("row", "<u4")])
 BLOCK_BYTES = 2**23
 ODD = np.uint32(0x9E3779B1)

@@ -1,7 +1,7 @@
-"""Distant supervision on Ray Data: one task reads, many align, and this process drops repeats and writes."""
+"""Distant supervision of a corpus: one task reads, many align, and this process drops repeats and writes."""
 
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +11,6 @@ from typing import IO, Any
 
 import numpy as np
 import orjson
-import pyarrow as pa
 
 from relspace.data.documents import Document, DocumentFile, document_files, read_documents
 from relspace.data.facts import read_knowledge_base
@@ -22,13 +21,10 @@ from relspace.errors import UserError
 from relspace.pretrain.align.batch import Sampling, align_batch, batches
 from relspace.pretrain.align.index import FactIndex
 from relspace.pretrain.align.repeats import SeenKeys
-from relspace.runtime.atomic import check_output_file
+from relspace.runtime.atomic import output_file
+from relspace.runtime.parallel import ordered_map
 from relspace.runtime.progress import Progress
-from relspace.runtime.ray_data import rows_on_ray
-from relspace.runtime.ray_session import ray_session
 
-# About half a second of work, which hides the cost of a task.
-BLOCK_BYTES = 2**22
 COUNTS = ("sentences", "sentences_too_large", "mentions", "pairs_ambiguous", "repeats", "instances")
 
 Report = dict[str, Any]
@@ -44,49 +40,15 @@ class Block:
     counts: Counter[str]
 
 
-def align_block(index: FactIndex, documents: Sequence[Document], sampling: Sampling) -> Block:
-    lines, keys, pairs = [], [], []
-    counts = Counter(documents=sum(document.offset == 0 for document in documents))
-    for batch in batches(documents):
-        aligned = align_batch(index, batch, sampling)
-        lines += [orjson.dumps(to_record(instance)) + b"\n" for instance in aligned.instances]
-        keys.append(aligned.keys)
-        pairs.append(aligned.pairs)
-        counts.update(aligned.counts)
-    return Block(lines, np.concatenate(keys), np.concatenate(pairs), counts)
+def align_block(index: FactIndex, sampling: Sampling, documents: Sequence[Document]) -> Block:
+    aligned = align_batch(index, documents, sampling)
+    lines = [orjson.dumps(to_record(instance)) + b"\n" for instance in aligned.instances]
+    aligned.counts.update(documents=sum(document.offset == 0 for document in documents))
+    return Block(lines, aligned.keys, aligned.pairs, aligned.counts)
 
 
-def _read_task(_: pa.Table, files: list[DocumentFile], text_field: str | None) -> Iterator[pa.Table]:
-    for block in batches(read_documents(files, text_field)):
-        yield pa.table(dict(zip(Document._fields, zip(*block, strict=True), strict=True)))
-
-
-def _align_task(table: pa.Table, shared_index: Any, sampling: Sampling) -> pa.Table:
-    import ray
-
-    documents = list(map(Document, *table.to_pydict().values()))
-    block = align_block(ray.get(shared_index), documents, sampling)
-    lines = pa.array([block.lines], pa.list_(pa.large_binary()))
-    arrays = {
-        "keys": block.keys.tobytes(),
-        "pairs": block.pairs.tobytes(),
-        "counts": orjson.dumps(block.counts),
-    }
-    return pa.table({"lines": lines, **{name: [data] for name, data in arrays.items()}})
-
-
-def blocks_on_ray(
-    index: FactIndex, files: list[DocumentFile], text_field: str | None, sampling: Sampling
-) -> Generator[Block, None, None]:
-    """In the documents' order. Needs a Ray session."""
-    import ray
-
-    read = partial(_read_task, files=files, text_field=text_field)
-    work = partial(_align_task, shared_index=ray.put(index), sampling=sampling)
-    with closing(rows_on_ray(read, work, BLOCK_BYTES)) as rows:
-        for row in rows:
-            keys, pairs = np.frombuffer(row["keys"], np.uint64), np.frombuffer(row["pairs"], np.intp)
-            yield Block(row["lines"], keys, pairs, Counter(orjson.loads(row["counts"])))
+def _read(files: list[DocumentFile], text_field: str | None) -> Iterator[list[Document]]:
+    return batches(read_documents(files, text_field))
 
 
 def write_blocks(index: FactIndex, blocks: Iterable[Block], file: IO[bytes], progress: Progress) -> Report:
@@ -112,7 +74,7 @@ def _count_documents(files: list[DocumentFile], text_field: str | None) -> int:
     """Reads everything once, so that a fault on the last line shows before the work begins."""
     count, has_text = 0, False
     with Progress("checking documents", rate_unit="documents") as progress:
-        for batch in batches(read_documents(files, text_field)):
+        for batch in _read(files, text_field):
             found = sum(document.offset == 0 for document in batch)
             progress.advance(found)
             count += found
@@ -149,19 +111,20 @@ def align(
 ) -> Report:
     """Write the instances to `out`, whole or not at all, and return the counts."""
     files = document_files(text)
-    check_output_file(out, [facts, names, *(file.path for file in files)], overwrite=True)
-    documents = _count_documents(files, text_field)
-    with Progress("reading facts", rate_unit="rows") as progress:
-        index = FactIndex(read_knowledge_base(facts, names, progress.advance), ignore_case=ignore_case)
-    if not index.counts["facts"]:
-        raise UserError(f"{facts} holds no fact between two different entities")
-    with (
-        create_bytes(out) as file,
-        ray_session(ray_address),
-        closing(blocks_on_ray(index, files, text_field, Sampling(negatives, seed))) as blocks,
-        Progress("aligning", documents) as progress,
-    ):
-        report = write_blocks(index, blocks, file, progress)
+    with output_file(out, [facts, names, *(file.path for file in files)], overwrite=True) as unfinished:
+        documents = _count_documents(files, text_field)
+        with Progress("reading facts", rate_unit="rows") as progress:
+            index = FactIndex(read_knowledge_base(facts, names, progress.advance), ignore_case=ignore_case)
+        if not index.counts["facts"]:
+            raise UserError(f"{facts} holds no fact between two different entities")
+        work, read = partial(align_block, index, Sampling(negatives, seed)), partial(_read, files, text_field)
+        size = sum(file.path.stat().st_size for file in files)
+        with (
+            create_bytes(unfinished) as file,
+            closing(ordered_map(work, read, size=size, ray_address=ray_address)) as blocks,
+            Progress("aligning", documents) as progress,
+        ):
+            report = write_blocks(index, blocks, file, progress)
         if not report["facts_found"]:
             raise _nothing_found(report)
     return report

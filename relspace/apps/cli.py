@@ -3,14 +3,17 @@
 import atexit
 import importlib
 import io
+import logging
 import os
 import sys
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from relspace.errors import JobError, UserError
+from relspace.errors import IN_COMMAND, JobError, UserError
+from relspace.runtime.process import environment, patched
+from relspace.runtime.terminal import without_controls
 
 SECONDS_FOR_FIRST_RANK = 10
 COMMANDS = {
@@ -66,11 +69,30 @@ def dispatch(words: Sequence[str], commands: dict[str, str], group: Sequence[str
         raise
 
 
+class NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(without_controls(record.getMessage()), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def as_command() -> Iterator[None]:
+    """The library's messages name flags, and its log goes to standard error."""
+    log = logging.getLogger("relspace")
+    level = log.level
+    log.setLevel(logging.INFO)
+    try:
+        with environment(**{IN_COMMAND: "1"}), patched(log, handlers=[NoteHandler()], propagate=False):
+            yield
+    finally:
+        log.setLevel(level)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for labels that the locale cannot show
     try:
-        dispatch(sys.argv[1:] if argv is None else argv, COMMANDS)
+        with as_command():
+            dispatch(sys.argv[1:] if argv is None else argv, COMMANDS)
     except (UserError, JobError) as error:
         print(f"relspace: {error}", file=sys.stderr)
         return error.exit_status

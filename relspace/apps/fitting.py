@@ -45,7 +45,7 @@ def read_labelled(paths: list[Path], options: ReadOptions, scored: bool = True) 
 
 def note_shared(scored: Sequence["Instance"], **others: Sequence["Instance"]) -> None:
     """Says so if sentences that are scored also train or choose the model."""
-    from relspace.data.overlap import sentence_key
+    from relspace.data.identity import sentence_key
 
     keys = [sentence_key(each.text) for each in scored]
     for name, rows in others.items():

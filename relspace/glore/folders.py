@@ -1,27 +1,32 @@
-"""Opening any saved GloRE+ folder, which its manifest tells apart."""
+"""GloRE+'s stored folders, which their manifests tell apart. Quick to import."""
 
 from importlib import import_module
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from relspace.errors import UserError
+from relspace.runtime.manifest import StoredFormat
 
+GRAPH = StoredFormat("path graph", "graph.json", 2)
+PATH_ENCODER = StoredFormat("path encoder", "encoder.json", 2)
+PATH_INDEX = StoredFormat("path index", "nearest.json")
+BAG_MODEL = StoredFormat("bag-level extractor", "bags.json", 2)
+COMPLETION_MODEL = StoredFormat("completion model", "completion.json")
 # By name, so that opening one kind does not import what only the others need.
-LOADERS = {
-    "bags.json": ("bags.model", "BagModel.load"),
-    "completion.json": ("completion.model", "CompletionModel.load"),
-    "nearest.json": ("encoder.nearest", "PathIndex"),
-    "encoder.json": ("encoder.model", "PathEncoder.load"),
-    "graph.json": ("graph.stored", "PathGraph.load"),
+CLASSES = {
+    BAG_MODEL: ("bags.model", "BagModel"),
+    COMPLETION_MODEL: ("completion.model", "CompletionModel"),
+    PATH_INDEX: ("encoder.nearest", "PathIndex"),
+    PATH_ENCODER: ("encoder.model", "PathEncoder"),
+    GRAPH: ("graph.stored", "PathGraph"),
 }
 
 
 def open_folder(folder: Path | str, device: str | None = None) -> Any:
-    folder = Path(folder)
-    for manifest, (module, name) in LOADERS.items():
-        if (folder / manifest).is_file():
-            load = attrgetter(name)(import_module(f"relspace.glore.{module}"))
-            return load(folder) if manifest == "graph.json" else load(folder, device)
-    cause = f"it has none of {', '.join(LOADERS)}" if folder.exists() else "there is no such folder"
-    raise UserError(f"{folder} is not a folder that `relspace glore` saved: {cause}")
+    for stored, (module, name) in CLASSES.items():
+        if stored.describes(folder):
+            load = getattr(import_module(f"relspace.glore.{module}"), name).load
+            return load(folder) if stored is GRAPH else load(folder, device)
+    manifests = ", ".join(stored.manifest for stored in CLASSES)
+    cause = f"it has none of {manifests}" if Path(folder).exists() else "there is no such folder"
+    raise UserError(f"{folder} is not a folder of GloRE+: {cause}")

@@ -1,1 +1,1 @@
-"""Ray start-up, safe writes and progress reports."""
+"""Output folders, stored formats, progress, parallel work and Ray's start-up."""

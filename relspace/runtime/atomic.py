@@ -5,12 +5,12 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from relspace.errors import UserError
+from relspace.errors import UserError, flag
 
-PARTIAL = ".partial-"
+PARTIAL = ".partial-relspace-"
 
 
 def check_can_write(path: Path) -> None:
@@ -26,9 +26,9 @@ def check_output_folder(folder: Path, marker: str | None = None) -> None:
     if not folder.exists():
         return
     if not folder.is_dir():
-        raise UserError(f"{folder} is a file, and the output needs a folder; choose another --out")
+        raise UserError(f"{folder} is a file, and the output needs a folder; choose another {flag('out')}")
     if any(folder.iterdir()) and not (marker and (folder / marker).is_file()):
-        raise UserError(f"{folder} already holds other files; choose a new or empty --out")
+        raise UserError(f"{folder} already holds other files; choose a new or empty {flag('out')}")
 
 
 def check_output_file(out: Path, inputs: Iterable[Path | None], overwrite: bool) -> None:
@@ -37,13 +37,14 @@ def check_output_file(out: Path, inputs: Iterable[Path | None], overwrite: bool)
     if not out.exists():
         return
     if not out.is_file():
-        raise UserError(f"{out} is a folder or a device; --out takes the name of a file")
+        raise UserError(f"{out} is a folder or a device; {flag('out')} takes the name of a file")
     for path in filter(None, inputs):
         files = path.rglob("*") if path.is_dir() else [path]
         if any(file.exists() and out.samefile(file) for file in files):
-            raise UserError(f"{out} is an input; choose another --out")
+            raise UserError(f"{out} is an input; choose another {flag('out')}")
     if not overwrite:
-        raise UserError(f"{out} already exists; choose another --out, or add --overwrite")
+        advice = f"choose another {flag('out')}, or add {flag('overwrite', True)}"
+        raise UserError(f"{out} already exists; {advice}")
 
 
 def sync(path: Path) -> None:
@@ -55,18 +56,36 @@ def sync(path: Path) -> None:
 
 
 def _partial_beside(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f"{PARTIAL}{secrets.token_hex(4)}-{path.name}")
+
+
+def set_aside(partial: Path, taken: Path) -> FileExistsError:
+    """Keeps finished work whose place someone else has taken, and returns the error that says so."""
+    kept = partial.rename(partial.with_name("new-" + partial.name.removeprefix(PARTIAL)))
+    return FileExistsError(f"{taken} was written by something else meanwhile, so the result is in {kept}")
+
+
+@contextmanager
+def partial_folder(path: Path) -> Iterator[Path]:
+    """A folder beside `path`, which is removed with whatever the block leaves in it."""
+    (partial := _partial_beside(path)).mkdir(parents=True)
+    try:
+        yield partial
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
-    """Yield a path to write; it replaces `path` when the block succeeds."""
+    """Yield a path to write. It becomes `path` when the block succeeds, but replaces no file made since."""
     path = path.resolve()
-    partial = _partial_beside(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial, was_there = _partial_beside(path), path.exists()
     try:
         yield partial
         sync(partial)
+        if os.path.lexists(path) and not was_there:
+            raise set_aside(partial, path)
         partial.replace(path)
         sync(path.parent)
     finally:
@@ -74,24 +93,47 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def output_file(out: Path, inputs: Iterable[Path | None], overwrite: bool) -> Iterator[Path]:
+    """`atomic_file` around a whole job, once `check_output_file` allows it. The path ends as `out` does."""
+    check_output_file(out, inputs, overwrite)
+    with atomic_file(out) as partial:
+        yield partial
+
+
+@contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """Yield a folder to fill; it becomes `path`, which must be new or empty, when the block succeeds."""
     path = path.resolve()
-    partial = _partial_beside(path)
-    partial.mkdir()
-    try:
+    with partial_folder(path) as partial:
         yield partial
         for entry in [*partial.rglob("*"), partial]:
             sync(entry)
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise set_aside(partial, path)
         partial.replace(path)
         sync(path.parent)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
 
 
-def remove_folder(path: Path) -> None:
-    """Rename first, so that a kill cannot leave half a folder under its real name."""
-    shutil.rmtree(path.rename(_partial_beside(path)), ignore_errors=True)
+def remove_files(folder: Path, patterns: Iterable[str]) -> None:
+    """The files that match, and each folder that this empties. What a user has added stays."""
+    for pattern in patterns:
+        for file in sorted(filter(Path.is_file, folder.glob(pattern))):
+            file.unlink()
+            with suppress(OSError):
+                for inner in file.relative_to(folder).parents[:-1]:
+                    (folder / inner).rmdir()
+
+
+def remove_folder(path: Path, names: Iterable[str] | None = None) -> None:
+    """Rename first, so that a kill cannot leave half a folder under its real name.
+
+    With `names`, only those files go, and a folder that holds others too is left as `kept-...`."""
+    partial = _partial_beside(path)
+    if names is not None and {entry.name for entry in path.iterdir()} - (ours := set(names)):
+        kept = path.rename(partial.with_name("kept-" + partial.name.removeprefix(PARTIAL)))
+        remove_files(kept, map(glob.escape, ours))
+    else:
+        shutil.rmtree(path.rename(partial), ignore_errors=True)
 
 
 def remove_partials(folder: Path, name: str | None = None) -> None:

@@ -1,18 +1,28 @@
-"""Progress on standard error: a bar on a terminal, plain lines elsewhere."""
+"""Progress: a bar on a terminal and in a notebook, and lines in the log elsewhere."""
 
+import logging
 import sys
 import time
 from datetime import timedelta
-from typing import Self, TextIO
+from functools import cache
+from typing import Any, Self, TextIO
 
-import rich.progress
-from rich.console import Console
+SECONDS_BETWEEN_LINES, SECONDS_BEFORE_BAR = 10.0, 0.5
 
-SECONDS_BETWEEN_LINES = 10.0
+log = logging.getLogger(__name__)
+
+
+@cache
+def _bar_type() -> type:
+    from tqdm.auto import tqdm
+
+    return type("Bar", (tqdm,), {"monitor_interval": 0})  # tqdm's monitor is a thread that never ends
 
 
 class Progress:
-    """Counts to `total`, if it is known. With `rate_unit`, also shows that unit's rate."""
+    """Counts to `total`, if it is known, and shows the rate of `rate_unit`.
+
+    Given a `stream`, the lines go there. A log level above WARNING hides the bar."""
 
     def __init__(
         self,
@@ -23,30 +33,30 @@ class Progress:
         rate_unit: str = "sentences",
         stream: TextIO | None = None,
     ) -> None:
-        self._title, self._total, self._rate_unit = title, total, rate_unit
-        self._stream = stream or sys.stderr
+        self._title, self._total, self._rate_unit, self._stream = title, total, rate_unit, stream
         self._first = self._done = done
         self._units = 0
         self._figures: dict[str, float] = {}
         self._started = self._printed = time.monotonic()
-        self._bar = rich.progress.Progress(
-            title,
-            rich.progress.BarColumn(bar_width=20),
-            rich.progress.TextColumn("{task.description}", markup=False),
-            console=Console(file=self._stream),
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
-        self._task = self._bar.add_task("", total=total, completed=done)
+        self._bar: Any = None
 
     def __enter__(self) -> Self:
-        if self._stream.isatty():
-            self._bar.start()
+        watched = (self._stream or sys.stderr).isatty() or ("ipykernel" in sys.modules and not self._stream)
+        if watched and log.isEnabledFor(logging.WARNING):
+            self._bar = _bar_type()(
+                total=self._total,
+                initial=self._done,
+                file=self._stream,
+                bar_format=self._title + (" {bar} {desc}" if self._total else " {desc}"),
+                dynamic_ncols=True,
+                miniters=0,
+                delay=SECONDS_BEFORE_BAR,
+            )
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if self._stream.isatty():
-            self._bar.stop()
+        if self._bar is not None:
+            self._bar.close()
         elif error_type is None and (self._figures or self._printed > self._started):
             self._print()
 
@@ -55,14 +65,15 @@ class Progress:
         self._done += count
         self._units += count if units is None else units
         self._figures.update(figures)
-        if self._stream.isatty():
-            self._bar.update(self._task, completed=self._done, description=self._status())
+        if self._bar is not None:
+            self._bar.set_description_str(self._status(), refresh=False)
+            self._bar.update(count)
         elif time.monotonic() - self._printed >= SECONDS_BETWEEN_LINES:
             self._print()
 
     def _print(self) -> None:
-        self._printed = time.monotonic()
-        print(f"{self._title} {self._status()}", file=self._stream, flush=True)
+        self._printed, line = time.monotonic(), f"{self._title} {self._status()}"
+        print(line, file=self._stream, flush=True) if self._stream else log.info(line)
 
     def _status(self) -> str:
         elapsed = time.monotonic() - self._started

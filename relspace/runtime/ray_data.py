@@ -1,21 +1,28 @@
-"""A corpus on Ray Data: one task reads, many work, and the caller takes their rows in order."""
+"""`ordered_map` on Ray Data: one task reads, many work, and the caller takes their results in order."""
 
 import logging
-from collections.abc import Callable, Generator, Iterator
+import pickle
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache, partial
 from typing import Any
 
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from relspace.errors import JobError, UserError
+from relspace.runtime.ray_session import ray_session
+
+# Over half a second of work, since Ray's worker waits about a tenth of one for its next task.
+BLOCK_BYTES = 2**24
 
 
 @contextmanager
-def _settings(block_bytes: int) -> Iterator[None]:
+def _settings() -> Iterator[None]:
     import ray.data
 
     context = ray.data.DataContext.get_current().copy()
-    context.target_max_block_size = block_bytes
+    context.target_max_block_size = BLOCK_BYTES
     context.enable_progress_bars = context.print_on_execution_start = False
     context.execution_options.preserve_order = context.raise_original_map_exception = True
     logger = logging.getLogger("ray.data")
@@ -28,19 +35,43 @@ def _settings(block_bytes: int) -> Iterator[None]:
         logger.setLevel(level)
 
 
-def rows_on_ray(
-    read: Callable[[Any], Iterator[pa.Table]], work: Callable[[pa.Table], Any], block_bytes: int
-) -> Generator[dict[str, Any], None, None]:
-    """Needs a Ray session. `read` ignores its argument, and `work` gets about `block_bytes` at a time."""
-    import ray.data
+def _table(items: Iterable[Any]) -> pa.Table:
+    return pa.table({"item": pa.array(map(pickle.dumps, items), pa.large_binary())})
 
-    with _settings(block_bytes):
+
+def _items(table: pa.Table) -> Iterator[Any]:
+    return map(pickle.loads, table["item"].to_pylist())
+
+
+def _read_task(_: object, read: Callable[[], Iterable[Any]]) -> Iterator[pa.Table]:
+    yield from (_table([item]) for item in read())
+
+
+@lru_cache(maxsize=1)
+def _fetched(work: Any) -> Callable[[Any], Any]:
+    import ray
+
+    threadpool_limits(1)  # a worker has one core, and NumPy may have loaded before Ray said so
+    return ray.get(work)
+
+
+def _work_task(table: pa.Table, work: Any) -> pa.Table:
+    return _table(map(_fetched(work), _items(table)))
+
+
+def map_on_ray(
+    work: Callable[[Any], Any], read: Callable[[], Iterable[Any]], address: str | None
+) -> Generator[Any, None, None]:
+    with ray_session(address), _settings():
+        import ray.data
+
         # The reader asks for no CPU: it mostly waits, and would otherwise keep one from working.
-        blocks = ray.data.from_items([0]).map_batches(read, batch_size=None, num_cpus=0)
-        results = blocks.map_batches(work, batch_size=None, batch_format="pyarrow", num_cpus=1)
+        reading, working = partial(_read_task, read=read), partial(_work_task, work=ray.put(work))
+        blocks = ray.data.from_items([0]).map_batches(reading, batch_size=None, num_cpus=0)
+        results = blocks.map_batches(working, batch_size=None, batch_format="pyarrow", num_cpus=1)
         try:
             for table in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-                yield from table.to_pylist()
+                yield from _items(table)
         except ray.exceptions.RayError as error:
             cause = getattr(error, "cause", error)
             if isinstance(cause, UserError):

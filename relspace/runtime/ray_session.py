@@ -1,4 +1,4 @@
-"""The only place that starts or joins Ray. Enter a session before anything imports `ray`."""
+"""The only place that starts or joins Ray."""
 
 import copy
 import importlib.util
@@ -8,8 +8,8 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -17,7 +17,9 @@ from typing import Any
 
 import psutil
 
-from relspace.errors import JobError, UserError
+from relspace.errors import JobError, UserError, flag
+from relspace.runtime.parallel import in_order
+from relspace.runtime.process import environment, patched
 from relspace.runtime.resources import available_cpus
 
 LOOPBACK = "127.0.0.1"
@@ -43,7 +45,7 @@ rm -rf "$0"
 def require_pretraining_extra(*packages: str) -> None:
     for package in packages:
         if importlib.util.find_spec(package) is None:
-            raise UserError(f"this command needs {package}: install relspace with its `pretrain` extra")
+            raise UserError(f"this job needs {package}: install relspace with its `pretrain` extra")
 
 
 def is_reachable(address: str) -> bool:
@@ -58,7 +60,8 @@ def is_reachable(address: str) -> bool:
 def check_cluster(address: str | None) -> None:
     """Ray itself would try again for minutes."""
     if address and not is_reachable(address):
-        raise UserError(f"no Ray cluster answers at {address}; --ray-address takes its head's HOST:PORT")
+        advice = f"{flag('ray_address')} takes its head's HOST:PORT"
+        raise UserError(f"no Ray cluster answers at {address}; {advice}")
 
 
 @contextmanager
@@ -69,28 +72,35 @@ def ray_session(address: str | None = None, log_folder: Path | None = None) -> I
     """
     require_pretraining_extra("ray")
     check_cluster(address)
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if address is None or address.startswith(("127.", "localhost:")):
-        # Otherwise Ray probes a public DNS address to find this node's own, and listens on that.
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-    with _joined(address) if address else _embedded(log_folder) as found:
-        # Setting Python's handler again displaces Ray's, which prints a native stack first.
-        with suppress(ValueError):  # off the main thread
-            signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+    on_terminate = signal.getsignal(signal.SIGTERM)
+
+    def displace_ray_handler() -> None:
+        with suppress(ValueError, TypeError):  # off the main thread, or not a handler of Python's
+            signal.signal(signal.SIGTERM, on_terminate)
+
+    with ExitStack() as stack:
+        stack.enter_context(environment(RAY_USAGE_STATS_ENABLED="0"))
+        stack.enter_context(patched(sys, excepthook=sys.excepthook))  # which importing Ray replaces
+        import ray
+        from ray._private import ray_constants
+
+        if ray.is_initialized():
+            raise UserError("this process already runs Ray; call ray.shutdown() first")
+        if address is None or address.startswith(("127.", "localhost:")):
+            # Otherwise Ray probes a public DNS address to find this node's own, and listens on that.
+            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+            stack.enter_context(patched(ray_constants, ENABLE_RAY_CLUSTER=False))
+        stack.callback(displace_ray_handler)
+        found = stack.enter_context(_joined(address) if address else _embedded(log_folder))
+        displace_ray_handler()  # it prints a native stack first
         yield found
 
 
 def results_in_order(requests: Iterable[Any], in_flight: int) -> Iterator[Any]:
-    """The results of lazily made Ray calls, with at most `in_flight` of them under way."""
+    """Of lazily made Ray calls. They are copied, since the last may outlive Ray's shared memory."""
     import ray
 
-    pending: deque[Any] = deque()
-    for request in requests:
-        pending.append(request)
-        if len(pending) >= in_flight:
-            yield ray.get(pending.popleft())
-    # Copied, since the last one may outlive Ray's shared memory.
-    yield from map(copy.deepcopy, ray.get(list(pending)))
+    return in_order(requests, in_flight, lambda request: copy.deepcopy(ray.get(request)))
 
 
 @contextmanager
@@ -116,12 +126,13 @@ def _embedded(log_folder: Path | None) -> Iterator[str]:
 
     # Even without a dashboard, the API server asks cloud metadata addresses about this machine.
     # The autoscaler and the log relay have no work here, and only slow the start.
-    Node.start_api_server = Node.start_monitor = Node.start_log_monitor = lambda self, **options: None
+    skipped = dict.fromkeys(("start_api_server", "start_monitor", "start_log_monitor"), lambda *_, **__: None)
     short_enough = len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TEMP_ROOT
     scratch = Path(tempfile.mkdtemp(prefix="ray-", dir=None if short_enough else "/tmp"))
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
-        address = _start(scratch)
+        with patched(Node, **skipped):
+            address = _start(scratch)
         agents = [str(agent.pid) for parent in _processes_of(scratch) for agent in parent.children()]
         stack.enter_context(
             subprocess.Popen(

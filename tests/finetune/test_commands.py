@@ -165,7 +165,7 @@ def test_a_folder_that_holds_anything_else_is_left_alone(cli):
 def test_a_failed_or_interrupted_run_does_not_block_the_next(cli, monkeypatch):
     assert "lower --lr" in cli(f"{TRAIN} --epochs 2 --lr 1e30 --head linear", 1)
     assert "no config.json" in cli("predict --model out --data @dev.jsonl", 2)
-    with locked(Path("out"), ".lock"):
+    with locked(Path("out"), ".unfinished"):
         assert "another job" in cli(TRAIN, 2)
 
     def interrupt(*_):

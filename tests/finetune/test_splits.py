@@ -1,12 +1,16 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from relspace.data.reading import read_instances
-from relspace.finetune.seen import pair_groups
+from relspace.finetune.seen import Seen, pair_groups
 from relspace.finetune.splits import fold_numbers, merge_repeats, per_label_subset
+from relspace.glore.bags.data import Bags
+from relspace.glore.graph.counted import CountedPairs
+from relspace.retrieval.keys import Filter, keys_of
 from tests.finetune.sentences import cued, sentence
 
 
@@ -59,3 +63,18 @@ def test_repeats_keep_the_first_trigger_with_its_label_first():
     row = sentence("a", "wife of", "b")
     rows = [replace(row, labels=(x,), trigger=t) for x, t in (("x", None), ("y", (2, 6)), ("z", (7, 9)))]
     assert merge_repeats(rows, "NA") == [replace(row, labels=("y", "x", "z"), trigger=(2, 6))]
+
+
+@pytest.mark.parametrize(
+    ("trained", "scored", "same"),
+    [("St. Louis", "st louis", True), ("C++", "C#", False), ("राम", "रोम", False)],
+)
+def test_every_check_agrees_on_what_is_the_same_name(trained, scored, same):
+    first, second = (sentence(name, cue, "x") for name, cue in ((trained, "of"), (scored, "in")))
+    alone = sentence(scored, "in", "y")
+    assert Seen.of([first], []).overlap([second])["training_entity_pair"] == same
+    assert Seen.of([first], []).has_seen_entity([alone])[0] == same
+    assert (len(set(pair_groups([first, second]))) == 1) == same
+    assert CountedPairs.of([first]).holds([second])[0] == same
+    assert (len(Bags.of([first, second])) == 1) == same
+    assert (not set(Filter.of(entity=scored).groups[0]).isdisjoint(keys_of(first))) == same

@@ -215,7 +215,7 @@ def test_a_mistake_gives_one_message_and_writes_nothing(folder, glore, command, 
         ("sentences/relspace.json", '{"format_version": 1}', "damaged"),
         ("sentences/tokenizer.json", "broken", "damaged"),
         ("paths/encoder.safetensors", None, "damaged"),
-        ("bags.json", '{"format_version": 2}', "upgrade"),
+        ("bags.json", '{"format_version": 99}', "upgrade"),
     ],
 )
 def test_a_damaged_or_newer_folder_is_refused(folder, tmp_path, name, content, message):

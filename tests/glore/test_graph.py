@@ -1,5 +1,4 @@
 import json
-from contextlib import nullcontext
 
 import pytest
 
@@ -11,7 +10,7 @@ from relspace.glore.graph import chunks, counting
 from relspace.glore.graph.stored import PathGraph
 from relspace.glore.options import Filters
 from relspace.glore.paths.parsed_file import write_parsed
-from relspace.runtime.ray_session import ray_session
+from relspace.runtime import parallel
 from tests.glore.parsed_sentences import clause, parsed, path_with
 
 CORPUS = [
@@ -116,7 +115,7 @@ def test_a_graph_survives_its_folder_and_glore_s_lines(tmp_path):
     )
     (tmp_path / "graph.tsv").write_text(lines, newline="\r\n")
     assert (PathGraph.load(tmp_path / "graph.tsv").edges.matrix() == graph.edges.matrix()).all()
-    for name in ("pairs.npy", "paths.txt", "counts.npz"):
+    for name in ("pair_hashes.npy", "paths.txt", "counts.npz"):
         (tmp_path / "graph" / name).write_text("cut")
         with pytest.raises(UserError, match="damaged"):
             PathGraph.load(tmp_path / "graph")
@@ -182,13 +181,10 @@ def test_ray_s_workers_count_what_local_ones_do(tmp_path, monkeypatch):
     here = counting.count_paths(files, **job)
     assert counts(here)[FOUNDED, "founder"] == 2
 
-    sessions = []
-    monkeypatch.setattr(counting, "BYTES_WITHOUT_RAY", 0)
-    monkeypatch.setattr(counting, "ray_session", lambda address: nullcontext(sessions.append(address)))
-    with ray_session():
-        there = counting.count_paths(files, **job)
-        files[0].write_text(files[0].read_text() + '{"text": "cut')
-        with pytest.raises(UserError, match=r"^\S+parsed.jsonl, line 7: "):
-            counting.count_paths(files[:1])
-    assert (counts(there), there.report, len(sessions)) == (counts(here), here.report, 2)
+    monkeypatch.setattr(parallel, "BYTES_WITHOUT_RAY", 0)
+    there = counting.count_paths(files, **job)
+    files[0].write_text(files[0].read_text() + '{"text": "cut')
+    with pytest.raises(UserError, match=r"^\S+parsed.jsonl, line 7: "):
+        counting.count_paths(files[:1])
+    assert (counts(there), there.report) == (counts(here), here.report)
     assert there.pairs.keys.tolist() == here.pairs.keys.tolist()

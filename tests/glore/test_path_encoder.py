@@ -113,7 +113,7 @@ def test_word_vectors_start_the_words_and_set_the_width(tmp_path):
 
 @pytest.mark.parametrize("bad", [{"layers": 0}, {"heads": 5}, {"dropout": 1}, {"lr": -1}, {"width": 10**6}])
 def test_bad_settings_name_their_flag(bad):
-    with pytest.raises(UserError, match=f"--{next(iter(bad))}"):
+    with pytest.raises(UserError, match=next(iter(bad))):
         replace(TINY, **bad)
 
 
@@ -160,5 +160,5 @@ def test_the_commands_from_glore_s_lines_to_nearest_paths(tmp_path, capsys, monk
 
     assert glore("embed --model m --graph g.tsv --out g.tsv --overwrite") == 2
     assert glore("train --graph g.tsv --out m") == glore(f"nearest --index m {query}") == 2
-    with pytest.raises(UserError, match="is not a folder that"):
+    with pytest.raises(UserError, match="is not a folder of"):
         relspace.open_glore(tmp_path)

@@ -1,4 +1,6 @@
 import json
+import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +10,8 @@ from transformers import AutoModel, AutoTokenizer
 import relspace
 from relspace.data.marked_text import parse_marked
 from relspace.errors import UserError
-from relspace.model.folder.stored import load_model, save_model
+from relspace.model.folder import load_model
+from relspace.model.folder.stored import save_model
 from relspace.model.inputs.marking import mark
 
 SENTENCES = [
@@ -54,10 +57,41 @@ def test_hidden_names_do_not_reach_the_vector(saved):
     assert not np.allclose(*model.encode(pair), atol=1e-6)
 
 
-def test_a_truncated_model_is_refused(saved):
+@pytest.mark.parametrize(
+    ("source", "shared"), [("tiny_bert", False), ("tiny_roberta", False), ("tiny_bert", True)]
+)
+def test_the_card_s_stock_lines_give_our_vector(source, shared, request, tmp_path):
+    model = load_model(request.getfixturevalue(source))
+    if shared:
+        old = model.vocabulary.marking
+        marking = replace(old, tail_open=old.head_open, tail_close=old.head_close, tail_blank=old.head_blank)
+        model = replace(model, vocabulary=replace(model.vocabulary, marking=marking))
+    save_model(model, folder := tmp_path / "model")
+    card = (folder / "README.md").read_text().replace("path/to/this/folder", str(folder))
+    (ours, stock), names = re.findall(r"```python\n(.*?)```", card, re.DOTALL), {}
+    exec(ours.replace("model.encode", "ours = model.encode") + stock, names)
+    np.testing.assert_allclose(names["vector"].detach(), names["ours"][0], atol=1e-5)
+    assert load_model(folder).vocabulary.tokenizer.fingerprint() == model.vocabulary.tokenizer.fingerprint()
+    marker = model.vocabulary.marker_tokens[0]
+    assert model.vocabulary.marking.head_open not in load_model(folder).vocabulary.tokenizer.ids(marker)
+
+
+def test_no_masked_lm_head_is_invented(tiny_bert, tmp_path):
+    AutoModel.from_pretrained(tiny_bert).save_pretrained(tmp_path)
+    AutoTokenizer.from_pretrained(tiny_bert).save_pretrained(tmp_path)
+    assert load_model(tiny_bert).has_masked_lm_head and not load_model(tmp_path).has_masked_lm_head
+    np.testing.assert_array_equal(*(relspace.load(each).encode(SENTENCES) for each in (tiny_bert, tmp_path)))
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [lambda b: b[:-100], lambda b: b[:-100] + bytes(100), lambda b: b[:-9000] + b"\1\2" + b[-8998:]],
+    ids=["cut", "zeroed", "changed"],
+)
+def test_damaged_weights_are_refused(saved, harm):
     weights = saved / "model.safetensors"
-    weights.write_bytes(weights.read_bytes()[:-100])
-    with pytest.raises(UserError, match="damaged"):
+    weights.write_bytes(harm(weights.read_bytes()))
+    with pytest.raises(UserError, match=r"damaged: model\.safetensors"):
         relspace.load(saved)
 
 

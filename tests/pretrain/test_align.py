@@ -2,7 +2,6 @@ import gzip
 import json
 import subprocess
 import sys
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -134,15 +133,22 @@ def command(tables, folder, *texts, out="out.jsonl"):
     return ["align", *(word for flag, path in paths.items() for word in (f"--{flag}", str(path)))]
 
 
-def test_on_ray_the_output_is_in_order_without_repeats_or_chatter(tables, tmp_path):
+ON_RAY = """
+from relspace.apps.cli import run_process
+from relspace.runtime import parallel, ray_data
+parallel.BYTES_WITHOUT_RAY, ray_data.BLOCK_BYTES = 0, 2**22
+run_process()
+"""
+
+
+@pytest.mark.parametrize("program", [("-m", "relspace"), ("-c", ON_RAY)], ids=["forked", "ray"])
+def test_the_output_is_in_order_without_repeats_or_ray_s_logs(tables, tmp_path, program):
     # Enough text for several blocks; the second half repeats the first.
     texts = [
         f"Ada ran Acme for {number % 1500} days. {'Nothing happened here' * 180}." for number in range(3000)
     ]
     words = command(tables, tmp_path, *texts, out="out.jsonl.gz")
-    done = subprocess.run(
-        [sys.executable, "-m", "relspace", *words, "--json"], capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, *program, *words, "--json"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert all(line.startswith(("checking", "reading", "aligning")) for line in done.stderr.splitlines())
     report = json.loads(done.stdout)
@@ -155,30 +161,25 @@ def test_on_ray_the_output_is_in_order_without_repeats_or_chatter(tables, tmp_pa
 
 
 @pytest.fixture
-def ray_starts(monkeypatch):
-    """Aligns in this process, and lists the sessions that were asked for."""
-    starts = []
-
-    def blocks(index, files, text_field, sampling):
-        yield align.align_block(index, list(read_documents(files, text_field)), sampling)
-
-    monkeypatch.setattr(align, "ray_session", lambda address: nullcontext(starts.append(address)))
-    monkeypatch.setattr(align, "blocks_on_ray", blocks)
+def starts_of_work(monkeypatch):
+    """Lists the maps that were asked for."""
+    starts, ordered_map = [], align.ordered_map
+    monkeypatch.setattr(align, "ordered_map", lambda *a, **k: starts.append(a) or ordered_map(*a, **k))
     return starts
 
 
-def test_an_output_is_replaced_only_on_request(tables, tmp_path, ray_starts, capsys):
+def test_an_output_is_replaced_only_on_request(tables, tmp_path, starts_of_work, capsys):
     words = command(tables, tmp_path, "Ada ran Acme.", "Cy loves Paris.")
     (tmp_path / "out.jsonl").write_text("mine")
     assert main(words) == 2
-    assert ((tmp_path / "out.jsonl").read_text(), ray_starts) == ("mine", [])
+    assert ((tmp_path / "out.jsonl").read_text(), starts_of_work) == ("mine", [])
     assert main([*words, "--overwrite"]) == 0
     shown = capsys.readouterr().out
     assert ["founded", "1", "1", "100%", "1"] in [line.split() for line in shown.splitlines()]
     assert "1 pairs of mentions left out" in shown
 
 
-def test_bad_input_is_refused_before_ray_starts(tables, tmp_path, ray_starts, capsys):
+def test_bad_input_is_refused_before_the_work(tables, tmp_path, starts_of_work, capsys):
     assert main([*command(tables, tmp_path, "Ada ran Acme.", out="docs.jsonl"), "--overwrite"]) == 2
     assert main([*command(tables, tmp_path, "Ada ran Acme."), "--negatives", "2"]) == 2
     assert main(command(tables, tmp_path, " ")) == 2
@@ -186,10 +187,10 @@ def test_bad_input_is_refused_before_ray_starts(tables, tmp_path, ray_starts, ca
     messages = capsys.readouterr().err.splitlines()
     causes = ["is an input", "from 0 to 1", "no text", "line 2"]
     assert all(cause in message for cause, message in zip(causes, messages, strict=True))
-    assert ray_starts == []
+    assert starts_of_work == []
 
 
-def test_finding_nothing_is_an_error_and_leaves_no_file(tables, tmp_path, ray_starts, capsys):
+def test_finding_nothing_is_an_error_and_leaves_no_file(tables, tmp_path, starts_of_work, capsys):
     words = command(tables, tmp_path, "ADA RAN ACME.")
     assert main(words) == 2
     assert "--ignore-case" in capsys.readouterr().err

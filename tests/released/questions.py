@@ -78,7 +78,8 @@ def of_paths():
 
 
 def of_bags():
-    return command("glore rank --model bags --data seen.jsonl -k 3")
+    overlap = command("glore rank --model bags --data seen.jsonl")["overlap"]
+    return command("glore rank --model bags --data dev.jsonl -k 3") | {"overlap": overlap}
 
 
 def of_completion():

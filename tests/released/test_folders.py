@@ -70,3 +70,10 @@ def test_a_stopped_run_resumes_as_if_unbroken():
     assert [row["loss"] for row in history(Path("run"))] == pytest.approx(unbroken, rel=1e-3)
     vectors = (relspace.load(folder).encode([SENTENCE]) for folder in ("run/model", "model"))
     np.testing.assert_allclose(*vectors, atol=5e-3)
+
+
+def test_weights_that_end_in_zeros_are_refused_without_a_checksum():
+    weights = Path("model/model.safetensors")
+    weights.write_bytes(weights.read_bytes()[:-100] + bytes(100))
+    with pytest.raises(relspace.UserError, match="damaged"):
+        relspace.load("model")

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -119,3 +120,25 @@ def test_indexed_text_cannot_steer_the_terminal(encoder, tmp_path, capsys):
     )
     assert main(["search", "--index", str(tmp_path / "index"), QUERY]) == 0
     assert "[red]<e1>a</e1> [2J :smile: <e2>b</e2>  [[/x]]\nvotes: [/x] 1" in capsys.readouterr().out
+
+
+def test_only_what_the_index_wrote_is_ever_removed(encoder, data, tmp_path, capsys):
+    out = tmp_path / "index"
+    words = ("index", "--out", out, "--model", encoder, "--data", data)
+    shutil.copytree(encoder, mine := out / "model-202701021530")
+    assert "other files" in refusal_of(capsys, *words, "--overwrite")
+    aside = mine.rename(tmp_path / "aside")
+    answer_of(capsys, *words)
+    (notes := next(out.glob("model-*")) / "notes.txt").write_text("mine")
+    aside.rename(mine)
+    answer_of(capsys, *words, "--overwrite")
+    assert list(notes.parent.iterdir()) == [notes]
+    assert len([*mine.iterdir()]) == len([*encoder.iterdir()]) and len(list(out.glob("rows-*"))) == 1
+
+
+@pytest.mark.parametrize("name", ["index.json", "draft.json"])
+def test_another_program_s_manifest_is_not_taken_for_ours(encoder, data, tmp_path, capsys, name):
+    (out := tmp_path / "index").mkdir()
+    (out / name).write_text('{"format_version": 1, "rows": "mine"}')
+    words = ("index", "--out", out, "--model", encoder, "--data", data, "--overwrite")
+    assert "other files" in refusal_of(capsys, *words) and [*out.iterdir()] == [out / name]

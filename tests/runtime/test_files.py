@@ -5,7 +5,8 @@ import pytest
 
 from relspace.errors import UserError
 from relspace.runtime import resources
-from relspace.runtime.atomic import atomic_file, atomic_folder, check_output_folder
+from relspace.runtime.atomic import PARTIAL, atomic_file, atomic_folder, check_output_folder, remove_folder
+from relspace.runtime.locks import claim_folder, locked
 from relspace.runtime.progress import Progress
 from relspace.runtime.run_log import RunLog, read_metrics
 
@@ -23,9 +24,53 @@ def test_a_folder_with_other_files_is_never_replaced(tmp_path):
     (tmp_path / "mine").write_text("mine")
     with pytest.raises(UserError, match="other files"):
         check_output_folder(tmp_path, "run.json")
-    with pytest.raises(OSError, match="not empty"), atomic_folder(tmp_path):
+
+
+@pytest.mark.parametrize("atomic", [atomic_file, atomic_folder])
+def test_what_appears_at_the_output_meanwhile_stays_and_so_does_the_result(tmp_path, atomic):
+    def content(path):
+        return path / "inner" if atomic is atomic_folder else path
+
+    with pytest.raises(FileExistsError, match="new-") as caught, atomic(out := tmp_path / "out") as partial:
+        content(partial).write_text("ours")
+        content(out).parent.mkdir(exist_ok=True)
+        content(out).write_text("mine")
+    assert content(out).read_text() == "mine"
+    assert content(tmp_path / str(caught.value).split()[-1]).read_text() == "ours"
+
+
+def test_only_our_own_partial_writes_are_cleared(tmp_path):
+    mine = [tmp_path / name for name in (".partial-20270102-notes", "lock")]
+    for path in [*mine, tmp_path / f"{PARTIAL}0123abcd-notes"]:
+        path.touch()
+    with locked(tmp_path, "lock"):
+        assert sorted(tmp_path.iterdir()) == mine
+
+
+def test_a_folder_is_removed_without_the_files_that_a_user_added(tmp_path):
+    for name in ("plain/ours", "added/ours", "added/notes"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    for name in ("plain", "added"):
+        remove_folder(tmp_path / name, ["ours"])
+    assert [path.name for path in tmp_path.glob("*/*")] == ["notes"] and not (tmp_path / "added").exists()
+
+
+def test_a_claim_knows_its_own_entries_from_one_job_to_the_next(tmp_path):
+    with claim_folder(tmp_path / "out", "lock"):
         pass
-    assert (tmp_path / "mine").read_text() == "mine"
+    assert not (tmp_path / "out").exists()
+    with claim_folder(tmp_path, "lock") as claim:
+        claim.reserve("ours")
+        for name in ("ours", "mine"):
+            (tmp_path / name).touch()
+    with claim_folder(tmp_path, "lock") as claim:
+        claim.reserve("ours")
+        with pytest.raises(UserError, match="did not write"):
+            claim.reserve("mine")
+    (tmp_path / "lock").write_text("another program's")
+    with pytest.raises(UserError, match="other files"), claim_folder(tmp_path, "lock"):
+        pass
 
 
 def test_a_resumed_log_drops_later_and_cut_rows(tmp_path):
@@ -38,13 +83,13 @@ def test_a_resumed_log_drops_later_and_cut_rows(tmp_path):
 
 @pytest.mark.parametrize("is_terminal", [False, True])
 def test_progress_shows_loss_rate_and_time_left(is_terminal, monkeypatch):
-    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("relspace.runtime.progress.SECONDS_BEFORE_BAR", 0)
     stream = io.StringIO()
     stream.isatty = lambda: is_terminal
     with Progress("step", 10, stream=stream) as progress:
         progress.advance(units=64, loss=1.25)
     assert all(part in stream.getvalue() for part in ("1/10", "loss 1.250", "sentences/s", "left"))
-    assert ("\x1b" in stream.getvalue()) == is_terminal
+    assert ("\r" in stream.getvalue()) == is_terminal
 
 
 def test_cpus_are_those_of_the_allocation(tmp_path, monkeypatch):

@@ -9,10 +9,16 @@ import pytest
 from tests.pretrain.jobs import Process
 
 ONE_TASK = """
+import os, signal, sys
 from relspace.runtime.ray_session import ray_session
-with ray_session():
-    import ray
-    print("answer", ray.get(ray.remote(lambda: 42).remote()))
+found = dict(os.environ), signal.getsignal(signal.SIGTERM), sys.excepthook
+for _ in range(2):
+    with ray_session():
+        import ray
+        print("answer", ray.get(ray.remote(lambda: 42).remote()))
+assert found == (dict(os.environ), signal.getsignal(signal.SIGTERM), sys.excepthook)
+assert ray._private.node.Node.start_api_server.__module__ == "ray._private.node"
+assert ray._private.ray_constants.ENABLE_RAY_CLUSTER
 """
 # In a network of its own, with one more interface that Ray could take for the node's address.
 SEALED = """
@@ -32,7 +38,7 @@ def test_a_private_cluster_stays_on_loopback_and_leaves_nothing(tmp_path):
     sealed = ["unshare", "--net", "sh", "-ec", SEALED, "sh"]
     with Process(*sealed, *traced, sys.executable, "-c", ONE_TASK) as job:
         assert job.finish() == 0, job.output
-    assert "answer 42" in job.output
+    assert job.output.count("answer 42") == 2
     calls = (tmp_path / "calls").read_text()
     addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"(?:::ffff:)?([^"]+)"', calls))
     assert addresses and all(ipaddress.ip_address(each).is_loopback for each in addresses), addresses

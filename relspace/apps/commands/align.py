@@ -88,9 +88,8 @@ def show(report: dict[str, Any], out: Path) -> None:
 def run(arguments: Arguments) -> None:
     check(arguments)
     from relspace.pretrain.align.job import align
-    from relspace.runtime.ray_session import check_cluster, require_pretraining_extra
+    from relspace.runtime.ray_session import check_cluster
 
-    require_pretraining_extra("ray")
     check_cluster(arguments.ray_address)
     report = align(
         arguments.text,

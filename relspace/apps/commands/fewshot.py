@@ -93,17 +93,17 @@ def _trained(
     arguments: Arguments, model: "StoredModel", train: "Episodes", dev: "Episodes | None"
 ) -> "StoredModel":
     from relspace.finetune.fewshot.episodes import train_on_episodes
-    from relspace.finetune.run_folder import run_folder
-    from relspace.model.folder.stored import write_model
+    from relspace.finetune.run_folder import LOG_ENTRIES, place_model, run_folder
     from relspace.runtime.run_log import RunLog
 
     assert arguments.out
     settings = arguments.steps, arguments.lr, arguments.similarity, arguments.seed
-    with run_folder(arguments.out):
+    with run_folder(arguments.out) as claim:
+        claim.reserve(*LOG_ENTRIES)
         with RunLog(arguments.out) as log:
             where = arguments.hardware
             model = train_on_episodes(model, train, dev, *settings, where.device, where.precision, log)
-        write_model(model, arguments.out)
+        place_model(model, claim)
     return model
 
 

@@ -103,11 +103,7 @@ def instances_of(arguments: Arguments) -> Iterator[Instance]:
 
 def change(arguments: Arguments, budget: int | None) -> dict[str, int]:
     building, source = not (arguments.add or arguments.remove or arguments.remove_ids), source_of(arguments)
-    # Rows without a manifest or a draft are an index that has lost its manifest.
-    in_use = layout.is_index(arguments.out) or (
-        any(arguments.out.glob("rows-*")) and not (arguments.out / layout.DRAFT).exists()
-    )
-    if building and in_use and not arguments.overwrite:
+    if building and layout.holds_index(arguments.out) and not arguments.overwrite:
         if layout.is_index(arguments.out) and layout.read_index_manifest(arguments.out)["source"] == source:
             return {}
         raise UserError(f"{arguments.out} already holds an index; use --add, --overwrite or another --out")

@@ -14,6 +14,7 @@ Report = dict[str, Any]
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 LABELS_PLOTTED = 100
+CREATOR = "a plot by relspace"
 
 
 def printable(text: str) -> str:
@@ -59,6 +60,8 @@ def check_plot(path: Path | None) -> None:
         raise UserError(f"--plot takes a file name that ends in {', '.join(PLOT_SUFFIXES)}, not {path}")
     if path:
         check_can_write(path)
+        if path.exists() and CREATOR.encode() not in path.read_bytes():
+            raise UserError(f"{path} is not a plot that relspace drew; move it, or choose another --plot")
 
 
 @contextmanager
@@ -70,8 +73,9 @@ def saved_figure(path: Path, width: float, height: float) -> Iterator[Any]:
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure(figsize=(width, height))
         yield figure
+        check_plot(path)
         with atomic_file(path) as partial:
-            figure.savefig(partial, dpi=120, bbox_inches="tight")
+            figure.savefig(partial, dpi=120, bbox_inches="tight", metadata={"Creator": CREATOR})
 
 
 def plot_confusions(path: Path, counts: Counter[tuple[str, str]], title: str) -> None:

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from relspace.data.formats.entity_pairs import docred_pair
+from relspace.data.identity import name_key
 from relspace.data.instance import Instance
 from relspace.data.overlap import Exclusion
 from relspace.glore.options import DEFAULT_PIPELINE
@@ -84,6 +85,6 @@ class Bags:
 def _pair(instance: Instance) -> tuple[object, ...]:
     """By ids, or else by names, each in a tuple so that it equals no id."""
     return docred_pair(instance) or tuple(
-        (" ".join(instance.name(each).casefold().split()),) if each.id is None else each.id
+        (name_key(instance.name(each)),) if each.id is None else each.id
         for each in (instance.head, instance.tail)
     )

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from relspace.data.instance import Instance
@@ -17,21 +16,20 @@ from relspace.finetune.network import EncoderNetwork, Network
 from relspace.finetune.seen import Seen
 from relspace.glore.bags.attention import BagAttention, bag_probabilities
 from relspace.glore.bags.data import Bags
-from relspace.glore.bags.options import FORMAT_VERSION, MANIFEST, read_bag_manifest
 from relspace.glore.bags.paths import PathEvidence
 from relspace.glore.bags.scores import MERGED, PLAIN, BagScores, Fact, Labels
 from relspace.glore.encoder.model import PathEncoder
+from relspace.glore.folders import BAG_MODEL
 from relspace.glore.options import DEFAULT_PIPELINE
 from relspace.metrics.ranking import Ranking
 from relspace.model.devices import choose_device
 from relspace.model.encoder.building import build_encoder
-from relspace.model.folder.source import is_model_folder
+from relspace.model.folder.source import MODEL
 from relspace.model.folder.stored import StoredModel, load_model, save_model, save_tensors
 from relspace.model.inputs.packing import bounds_of
 from relspace.model.inputs.tokenizing import Tokenized
 from relspace.model.relation_model import Sentence, as_instances
-from relspace.runtime.atomic import atomic_folder, check_output_folder
-from relspace.runtime.manifest import write_manifest
+from relspace.runtime.process import seeded
 
 WEIGHTS, SENTENCE_ENCODER, PATH_ENCODER = "bags.safetensors", "sentences", "paths"
 AT_ONCE = 400
@@ -119,24 +117,21 @@ class BagModel:
 
     def save(self, folder: str | Path) -> None:
         """`folder` must be new or empty. It holds all that the model needs."""
-        check_output_folder(Path(folder))
         tensors = self.network.head.state_dict(prefix="attention.") | self.seen.tensors()
         fields = {"labels": asdict(self.labels), "paths": bool(self.paths), "spacy": self.pipeline}
-        with atomic_folder(Path(folder)) as partial:
+        with BAG_MODEL.saving(folder, fields | {"training": self.training}) as partial:
             save_model(self._encoder, partial / SENTENCE_ENCODER)
             if self.paths:
                 self.paths.encoder.save(partial / PATH_ENCODER)
                 tensors |= self.paths.state_dict(prefix="paths.")
             save_tensors({name: each.cpu() for name, each in tensors.items()}, partial / WEIGHTS)
-            write_manifest(partial / MANIFEST, FORMAT_VERSION, fields | {"training": self.training})
 
     @classmethod
     def load(cls, folder: str | Path, device: str | None = None) -> Self:
         folder = Path(folder)
-        manifest = read_bag_manifest(folder)
-        if not is_model_folder(folder / SENTENCE_ENCODER):  # which would be taken for a hub name
-            raise UserError(f"the model in {folder} is damaged: {SENTENCE_ENCODER}/ is no model folder")
-        try:
+        with BAG_MODEL.loading(folder) as manifest, seeded():
+            if not MODEL.describes(folder / SENTENCE_ENCODER):  # which would be taken for a hub name
+                raise ValueError(f"{SENTENCE_ENCODER}/ is no model folder")
             encoder = load_model(folder / SENTENCE_ENCODER)
             tensors, labels = load_file(folder / WEIGHTS), Labels(**manifest["labels"])
             if (seen := Seen.among(tensors)) is None:
@@ -149,11 +144,6 @@ class BagModel:
                 )
                 model.paths.load_state_dict(_under("paths.", tensors))
                 model.paths.to(model.device)
-        except torch.OutOfMemoryError:
-            raise
-        except (SafetensorError, FileNotFoundError, KeyError, TypeError, RuntimeError) as error:
-            cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
-            raise UserError(f"the model in {folder} is damaged: {cause}") from None
         return model
 
 

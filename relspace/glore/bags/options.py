@@ -1,19 +1,12 @@
-"""How a bag-level extractor is trained, and what marks its folder. Quick to import."""
+"""How a bag-level extractor is trained. Quick to import."""
 
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
 
 from relspace.errors import UserError
 from relspace.finetune.recipes import MethodOptions, OptimizerName, Recipe, check_positive
-from relspace.runtime.manifest import read_manifest
 
-MANIFEST, FORMAT_VERSION = "bags.json", 1
 PCNN_LR, PCNN_EPOCHS = 2e-3, 16
-
-
-def read_bag_manifest(folder: Path) -> dict[str, Any]:
-    return read_manifest(folder / MANIFEST, FORMAT_VERSION, "bag-level extractor")
 
 
 @dataclass(frozen=True)

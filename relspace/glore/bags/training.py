@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 from scipy.sparse import coo_array, csgraph
 
+from relspace.data.identity import sentence_key
 from relspace.data.instance import Entity, Instance
 from relspace.data.labels import no_relation_label
-from relspace.data.overlap import sentence_key
 from relspace.errors import UserError
 from relspace.finetune.cnn import ConvolutionNetwork, new_cnn
 from relspace.finetune.loop import Task, shuffled_batches, train

@@ -10,8 +10,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
 from torch import Tensor
 from torch.nn import functional
 
@@ -35,16 +34,15 @@ from relspace.glore.completion.ranking import (
     filtered_ranks,
     known_objects,
 )
-from relspace.glore.completion.settings import MANIFEST, ScorerName
+from relspace.glore.completion.settings import ScorerName
+from relspace.glore.folders import COMPLETION_MODEL
 from relspace.kernels.products import linear
 from relspace.model.devices import choose_device
-from relspace.runtime.atomic import atomic_folder, check_output_folder
-from relspace.runtime.manifest import read_manifest, write_manifest
+from relspace.model.folder.stored import save_tensors
 
 if TYPE_CHECKING:
     from relspace.glore.encoder.model import PathEncoder
 
-VERSION = 1
 ARRAYS, NAMES = "completion.safetensors", "names.json"
 ROWS_AT_ONCE = 2**16
 REFLEXIVE_SHARE = 0.05
@@ -79,8 +77,7 @@ class CompletionModel:
     @classmethod
     def load(cls, folder: Path | str, device: str | None = None) -> Self:
         folder, where = Path(folder), choose_device(device)
-        details = read_manifest(folder / MANIFEST, VERSION, "completion model")
-        try:
+        with COMPLETION_MODEL.loading(folder) as details:
             arrays, names = load_file(folder / ARRAYS), orjson.loads((folder / NAMES).read_bytes())
             scorer, width = details.pop("scorer"), arrays["entities"].shape[1]
             for kind, roles in ("entities", 1), ("relations", len(ROLES[scorer])):
@@ -96,16 +93,15 @@ class CompletionModel:
                 arrays["mentioned"],
                 details,
             )
-        except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
-            raise UserError(f"{folder} is damaged: {error!r}") from None
 
     def save(self, folder: Path | str) -> None:
         """Into a new or empty folder. The parts are also written as files of facts, for other commands."""
-        check_output_folder(Path(folder))
-        with atomic_folder(Path(folder)) as partial:
+        with COMPLETION_MODEL.saving(folder, {"scorer": self.scorer, **self.details}) as partial:
             vectors = {"entities": self.entity_vectors, "relations": self.relation_vectors}
-            arrays = {kind: each.cpu().numpy() for kind, each in vectors.items()}
-            save_file(arrays | self.facts | {"mentioned": self.mentioned}, partial / ARRAYS)
+            arrays = {**vectors, **self.facts, "mentioned": self.mentioned}
+            save_tensors(
+                {name: torch.as_tensor(each).cpu() for name, each in arrays.items()}, partial / ARRAYS
+            )
             names = {"entities": self.entities.to_pylist(), "relations": self.relations.to_pylist()}
             (partial / NAMES).write_bytes(orjson.dumps(names))
             entities, relations = names.values()
@@ -119,7 +115,6 @@ class CompletionModel:
                         )
             if self.encoder:
                 self.encoder.save(partial / "encoder")
-            write_manifest(partial / MANIFEST, VERSION, {"scorer": self.scorer, **self.details})
 
     @cached_property
     def _known(self) -> np.ndarray:

@@ -10,7 +10,6 @@ from relspace.finetune.recipes import check_positive
 ScorerName = Literal["distmult", "e", "e+distmult"]
 PathsName = Literal["none", "free", "conv", "pretrained"]
 
-MANIFEST = "completion.json"
 LIMITS = {"dimension": 4096, "negatives": 16_384, "batch_size": 65_536, "epochs": 1_000_000}
 
 

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from relspace.data.facts import plain_name
+from relspace.data.identity import name_key
 from relspace.glore.completion.data import FACTS, TEXT, vocabulary
 from relspace.glore.graph.chunks import Chunk
 from relspace.glore.paths.parsing import paths_by_parsing
-from relspace.glore.workers import on_all_cores
+from relspace.runtime.parallel import ordered_map
 from relspace.runtime.progress import Progress
 
 SENTENCES = pa.schema(
@@ -35,7 +36,7 @@ class Sentences:
         """Without a `pipeline`, rows that have no parse get no path."""
         batches = []
         with Progress("reading") as progress:
-            for batch in on_all_cores(partial(_batch, pipeline=pipeline, labelled=labelled), chunks):
+            for batch in ordered_map(partial(_batch, pipeline=pipeline, labelled=labelled), lambda: chunks):
                 batches.append(batch)
                 progress.advance(len(batch))
         return cls(pa.Table.from_batches(batches, SENTENCES))
@@ -61,9 +62,11 @@ class Sentences:
 
 
 def _spelt_as(names: pa.ChunkedArray, entities: pa.Array) -> pa.ChunkedArray:
-    """A name that differs from an entity only in letter case or in `_` for a space becomes that entity."""
-    folded = (pc.utf8_lower(pc.replace_substring(each, "_", " ")) for each in (names, entities))
-    alike = entities.take(pc.index_in(*folded))
+    """A name that is an entity's in another spelling becomes that entity."""
+    by_key = {name_key(entity): entity for entity in reversed(entities.to_pylist())}
+    distinct = pc.unique(names)
+    found = pa.array([by_key.get(name_key(name)) for name in distinct.to_pylist()], entities.type)
+    alike = found.take(pc.index_in(names, distinct))
     return pc.if_else(pc.is_in(names, entities), names, pc.coalesce(alike, names))
 
 

@@ -9,25 +9,24 @@ from typing import Any, Self
 import numpy as np
 import orjson
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 from relspace.data.files import create_bytes
 from relspace.data.instance import Instance
 from relspace.data.key_table import run_starts, spread
 from relspace.errors import UserError
 from relspace.glore.encoder.networks import Packed, PathNetwork, Shape
+from relspace.glore.folders import PATH_ENCODER
 from relspace.glore.graph.counted import CountedPairs
 from relspace.glore.graph.pairs import Triple
 from relspace.glore.paths.scheme import check_scheme
 from relspace.glore.paths.shortest import tokens
 from relspace.model.devices import choose_device
-from relspace.runtime.atomic import atomic_folder, check_output_folder
-from relspace.runtime.manifest import read_manifest, write_manifest
+from relspace.model.folder.stored import save_tensors
+from relspace.runtime.process import seeded
 from relspace.runtime.progress import Progress
 
-FORMAT_VERSION = 1
-MANIFEST, WEIGHTS, VOCABULARY = "encoder.json", "encoder.safetensors", "vocabulary.txt"
+WEIGHTS, VOCABULARY = "encoder.safetensors", "vocabulary.txt"
 UNKNOWN = 0
 PATHS_AT_ONCE = {"cpu": 256, "cuda": 8_192}
 PATHS_IN_A_BLOCK = 8_192
@@ -140,33 +139,25 @@ class PathEncoder:
                 file.writelines(map(embedding_line, block, vectors))
 
     def save(self, folder: Path | str) -> None:
-        check_output_folder(Path(folder))
-        with atomic_folder(Path(folder)) as partial:
+        fields = {"shape": asdict(self.shape), "relations": self.relations, "scheme": self.scheme}
+        with PATH_ENCODER.saving(
+            folder, fields | {"has_pairs": bool(self.pairs), "report": self.report}
+        ) as partial:
             weights = {name: each.to("cpu", copy=True) for name, each in self.network.state_dict().items()}
-            save_file(weights, partial / WEIGHTS)
+            save_tensors(weights, partial / WEIGHTS)
             (partial / VOCABULARY).write_text("".join(f"{token}\n" for token in self.ids), encoding="utf-8")
-            fields = {"shape": asdict(self.shape), "relations": self.relations, "scheme": self.scheme}
             if self.pairs:
                 self.pairs.save(partial)
-            origin = {"has_pairs": bool(self.pairs), "report": self.report}
-            write_manifest(partial / MANIFEST, FORMAT_VERSION, fields | origin)
 
     @classmethod
     def load(cls, folder: Path | str, device: str | None = None) -> Self:
         folder, place = Path(folder), str(choose_device(device))
-        fields = read_manifest(folder / MANIFEST, FORMAT_VERSION, "path encoder")
-        try:
+        with PATH_ENCODER.loading(folder) as fields, seeded():
             vocabulary = (folder / VOCABULARY).read_text(encoding="utf-8").split("\n")[:-1]
-            with torch.random.fork_rng([]):
-                self = cls(Shape(**fields["shape"]), vocabulary, fields["relations"], fields["scheme"], place)
+            self = cls(Shape(**fields["shape"]), vocabulary, fields["relations"], fields["scheme"], place)
             self.network.load_state_dict(load_file(folder / WEIGHTS))
             self.report = fields["report"]
             self.pairs = CountedPairs.load(folder) if fields.get("has_pairs") else None
-        except torch.OutOfMemoryError:
-            raise
-        except (ValueError, KeyError, TypeError, EOFError, RuntimeError, SafetensorError) as error:
-            cause = " ".join(str(error).split())[:200]
-            raise UserError(f"the path encoder in {folder} is damaged: {cause}") from None
         return self
 
 

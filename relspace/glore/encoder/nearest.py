@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 import orjson
 
-from relspace.errors import UserError
 from relspace.finetune.recipes import check_positive
 from relspace.glore.encoder.model import PathEncoder
+from relspace.glore.folders import PATH_INDEX
 from relspace.glore.graph.stored import PathGraph
 from relspace.model.vectors import unit
 from relspace.retrieval.compressed import Compressed
@@ -20,11 +20,8 @@ from relspace.retrieval.neighbours import Neighbours
 from relspace.retrieval.plan import choose_plan, default_budget
 from relspace.retrieval.rows import Extent, Rows, RowWriter
 from relspace.retrieval.tuning import tune
-from relspace.runtime.atomic import atomic_folder, check_output_folder
-from relspace.runtime.manifest import read_manifest, write_manifest
 
-FORMAT_VERSION = 1
-MANIFEST, ENCODER = "nearest.json", "encoder"
+ENCODER = "encoder"
 RELATIONS_KEPT = 3
 # The compressed codes split a vector into parts of this many numbers.
 DIMENSION_STEP = 16
@@ -43,21 +40,22 @@ def _record(graph: PathGraph, path: str) -> bytes:
 class PathIndex:
     """Exact for a small graph, and compressed like the index of sentences for a large one."""
 
-    def __init__(self, folder: Path | str, device: str | None = None) -> None:
+    def __init__(self, encoder: PathEncoder, neighbours: Neighbours, recall: float) -> None:
+        self.encoder, self._neighbours, self.recall = encoder, neighbours, recall
+
+    @classmethod
+    def load(cls, folder: Path | str, device: str | None = None) -> Self:
         folder = Path(folder)
-        manifest = read_manifest(folder / MANIFEST, FORMAT_VERSION, "path index")
-        self.encoder = PathEncoder.load(folder / ENCODER, device)
-        try:
-            self._neighbours = Neighbours(folder, manifest, self.encoder.device)
-            self.recall: float = manifest["search"]["recall"] if manifest["search"] else 1.0
-        except (KeyError, TypeError) as error:
-            raise UserError(f"{folder / MANIFEST} is damaged: {error!r}") from None
+        with PATH_INDEX.loading(folder) as fields:
+            encoder = PathEncoder.load(folder / ENCODER, device)
+            recall = fields["search"]["recall"] if fields["search"] else 1.0
+            return cls(encoder, Neighbours(folder, fields, encoder.device), recall)
 
     @classmethod
     def build(cls, encoder: PathEncoder, graph: PathGraph, folder: Path | str) -> Self:
         """The folder gets its own copy of the encoder."""
-        check_output_folder(Path(folder))
-        with atomic_folder(Path(folder)) as partial:
+        fields: dict[str, Any] = {}
+        with PATH_INDEX.saving(folder, fields) as partial:
             extent = Extent(new_part("rows"), encoder.dimension + -encoder.dimension % DIMENSION_STEP)
             writer = RowWriter(partial, extent)
             for paths, vectors in encoder.embed_blocks(graph.edges.rows):
@@ -71,8 +69,8 @@ class PathIndex:
                 search = describe_part(partial, name)
                 search |= {"plan": asdict(plan), "effort": asdict(effort), "recall": round(recall, 4)}
             encoder.save(partial / ENCODER)
-            write_manifest(partial / MANIFEST, FORMAT_VERSION, {"rows": asdict(extent), "search": search})
-        return cls(folder, str(encoder.device))
+            fields.update(rows=asdict(extent), search=search)
+        return cls.load(folder, str(encoder.device))
 
     def __len__(self) -> int:
         return len(self._neighbours.rows)

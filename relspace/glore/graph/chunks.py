@@ -63,10 +63,10 @@ def _is_written_by_parse(path: Path) -> bool:
     return {"text", "h", "t", "words", "path"} <= keys
 
 
-def _cut(path: Path, size: int) -> Iterator[Chunk]:
+def _cut(path: Path) -> Iterator[Chunk]:
     line = 1
     with open_bytes(path) as file:
-        while lines := file.read(size) + file.readline(MAX_ROW_CHARACTERS):
+        while lines := file.read(CHUNK_BYTES) + file.readline(MAX_ROW_CHARACTERS):
             yield Chunk(str(path), line, lines)
             line += lines.count(b"\n")
 
@@ -83,12 +83,11 @@ def read_chunks(
     report: ReadReport | None = None,
     *,
     labelled: bool = False,
-    size: int | None = None,
 ) -> Iterator[Chunk]:
-    """As `read_instances`, but the files from `parse` come first, about `size` bytes at a time."""
+    """As `read_instances`, but the files from `parse` come first."""
     as_written = options == ReadOptions(no_relation=options.no_relation)
     cut = [path for path in paths if as_written and all(map(_is_written_by_parse, expand_paths(path)))]
     for path in expand_paths(cut):
-        yield from _cut(path, size or CHUNK_BYTES)
+        yield from _cut(path)
     others = [path for path in paths if path not in cut]
     yield from as_chunks(read_instances(others, options, report=report, labelled=labelled))

@@ -1,7 +1,7 @@
 """An instance's entity pair: its relations in a knowledge base, and whether it is held out."""
 
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -10,6 +10,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from relspace.data.facts import plain_name, read_facts, strings
+from relspace.data.identity import name_key
 from relspace.data.instance import Instance
 from relspace.data.key_table import scramble, spread
 from relspace.data.options import ReadOptions
@@ -30,7 +31,11 @@ def _id_key(entity: str) -> int:
 
 
 @lru_cache(maxsize=2**16)
-def _name_key(name: str) -> int:
+def name_hash(name: str) -> int:
+    return _id_key(name_key(name))
+
+
+def format_1_name_hash(name: str) -> int:
     return _id_key(plain_name(name.replace("_", " ")).casefold())
 
 
@@ -38,26 +43,26 @@ def pair_hashes(entities: np.ndarray) -> np.ndarray:
     return scramble(entities[..., 0]) ^ entities[..., 1]
 
 
-def entity_keys(instances: Sequence[Instance]) -> np.ndarray:
+def entity_keys(instances: Sequence[Instance], of_name: Callable[[str], int] = name_hash) -> np.ndarray:
     """Shaped (instance, by id or by name, head or tail). An entity without an id has its name twice."""
     keys = array("Q")
     for instance in instances:
         head, tail = instance.head, instance.tail
-        names = _name_key(instance.name(head)), _name_key(instance.name(tail))
+        names = of_name(instance.name(head)), of_name(instance.name(tail))
         keys.extend((_id_key(head.id), _id_key(tail.id), *names) if head.id and tail.id else 2 * names)
     return np.asarray(keys, np.uint64).reshape(-1, 2, 2)
 
 
-def triple_keys(triples: Iterable[Triple]) -> np.ndarray:
+def triple_keys(triples: Iterable[Triple], of_name: Callable[[str], int] = name_hash) -> np.ndarray:
     """Shaped as `entity_keys`. A table's entities may be ids or names, so each is taken as both."""
-    rows = ((_id_key(head), _id_key(tail), _name_key(head), _name_key(tail)) for head, _, tail in triples)
+    rows = ((_id_key(head), _id_key(tail), of_name(head), of_name(tail)) for head, _, tail in triples)
     return np.fromiter(rows, np.dtype((np.uint64, 4))).reshape(-1, 2, 2)
 
 
 class Facts:
     """Facts by their pairs' hashes, in plain arrays that Ray's workers share.
 
-    A table's entities may be ids, which must match exactly, or names, in any letter case.
+    A table's entities may be ids, which must match exactly, or names, however they are spelt.
     """
 
     def __init__(self, triples: Iterable[Triple]) -> None:

@@ -2,8 +2,6 @@
 
 import math
 import re
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,6 +19,7 @@ from relspace.data.options import ReadOptions
 from relspace.data.reading import CONTROL_CHARACTER
 from relspace.data.tables import table_rows
 from relspace.errors import UserError
+from relspace.glore.folders import GRAPH
 from relspace.glore.graph.counted import CountedPairs
 from relspace.glore.graph.pairs import Triple
 from relspace.glore.graph.tally import NONE, Counting, Tally
@@ -28,13 +27,10 @@ from relspace.glore.options import DEFAULT_PIPELINE, Filters
 from relspace.glore.paths.parsing import INSTANCES_AT_ONCE
 from relspace.glore.paths.scheme import check_scheme, scheme_of
 from relspace.glore.paths.shortest import find_path, read_path
-from relspace.runtime.atomic import atomic_folder, check_output_folder
-from relspace.runtime.manifest import read_manifest, write_manifest
 
-__all__ = ["MANIFEST", "NONE", "PathGraph"]
+__all__ = ["NONE", "PathGraph"]
 
-FORMAT_VERSION = 1
-MANIFEST, PATHS, COUNTS = "graph.json", "paths.txt", "counts.npz"
+PATHS, COUNTS = "paths.txt", "counts.npz"
 NO_FILTERS = Filters()
 # Not the comma of 1,200, which may group thousands.
 DECIMAL_COMMA = re.compile(r"^(0|\d+(?!,\d{3}$)),")
@@ -95,14 +91,12 @@ class PathGraph:
         return [edges.rows[row] for row in (-weights).argsort(kind="stable")[:count] if weights[row]]
 
     def save(self, folder: Path | str) -> None:
-        check_output_folder(Path(folder))
-        with atomic_folder(Path(folder)) as partial:
+        fields = {"paths": len(self.edges.rows), "relations": self.edges.columns, "report": self.report}
+        with GRAPH.saving(folder, fields | {"has_pairs": bool(self.pairs)}) as partial:
             (partial / PATHS).write_text("\n".join(self.edges.rows) + "\n", encoding="utf-8")
             sparse.save_npz(partial / COUNTS, self.edges.counts)
-            fields = {"paths": len(self.edges.rows), "relations": self.edges.columns, "report": self.report}
             if self.pairs:
                 self.pairs.save(partial)
-            write_manifest(partial / MANIFEST, FORMAT_VERSION, fields | {"has_pairs": bool(self.pairs)})
 
     @classmethod
     def load(cls, place: Path | str) -> Self:
@@ -110,17 +104,14 @@ class PathGraph:
         place = Path(place)
         if place.is_file():
             return cls(_read_lines(place))
-        fields = read_manifest(place / MANIFEST, FORMAT_VERSION, "path graph")
-        try:
+        with GRAPH.loading(place) as fields:
             paths = (place / PATHS).read_text(encoding="utf-8").split("\n")[:-1]
             counts = sparse.csr_array(sparse.load_npz(place / COUNTS))
             counts.check_format()
             if counts.shape != (len(paths), len(fields["relations"])):
-                raise ValueError(f"{PATHS}, {COUNTS} and {MANIFEST} differ in size")
+                raise ValueError(f"{PATHS}, {COUNTS} and {GRAPH.manifest} differ in size")
             pairs = CountedPairs.load(place) if fields.get("has_pairs") else None
             return cls(Cooccurrence(paths, fields["relations"], counts), fields["report"], pairs)
-        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise UserError(f"the graph in {place} is damaged: {error}") from None
 
     def lines(self) -> Iterator[str]:
         """GloRE's layout: path, relation and weight, with tabs between."""

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import orjson
 
 from relspace.data.cooccurrence import Cooccurrence
 from relspace.data.facts import check_spellings
@@ -48,18 +47,6 @@ class Tally:
         self.instances += other.instances
         self.met_tables |= other.met_tables
         self.pairs.add(other.pairs)
-
-    def to_row(self) -> dict[str, bytes]:
-        occurrences = [(*key, count) for key, count in self.occurrences.items()]
-        counts = orjson.dumps([occurrences, self.left_out, self.instances, sorted(self.met_tables)])
-        return {"counts": counts, "pairs": self.pairs.keys.tobytes()}
-
-    @classmethod
-    def from_row(cls, row: dict[str, bytes]) -> Self:
-        occurrences, left_out, instances, met_tables = orjson.loads(row["counts"])
-        counted = Counter({(path, tuple(labels)): count for path, labels, count in occurrences})
-        pairs = CountedPairs(np.frombuffer(row["pairs"], np.uint64))
-        return cls(counted, Counter(left_out), instances, set(met_tables), pairs)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from relspace.glore.graph.chunks import Chunk, as_chunks
 from relspace.glore.options import DEFAULT_PIPELINE
 from relspace.glore.paths.parsing import with_parses
 from relspace.glore.paths.shortest import NoPath, find_path
-from relspace.glore.workers import on_all_cores
+from relspace.runtime.parallel import ordered_map
 from relspace.runtime.progress import Progress
 
 
@@ -41,7 +41,7 @@ def write_parsed(
     work = partial(_lines, pipeline=pipeline, treebank=Treebank(conllu) if conllu else None)
     count, without_path = 0, Counter[str]()
     with create_bytes(out) as file, Progress("parsing", rate_unit="instances") as progress:
-        for lines, skipped in on_all_cores(work, as_chunks(instances)):
+        for lines, skipped in ordered_map(work, partial(as_chunks, instances)):
             file.writelines(lines)
             without_path.update(skipped)
             count += len(lines)

@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from relspace.model.inputs.vocabulary import Vocabulary
+
 OPENING = """\
 ---
 library_name: relspace
@@ -17,18 +19,34 @@ It turns a sentence with two marked entities into a vector for the relation betw
 ```python
 import relspace
 
-model = relspace.load("path/to/this/folder")
-model.encode(["<e1>Bill Gates</e1> founded <e2>Microsoft</e2>."])
+model = relspace.load("path/to/this/folder")  # or its name on the hub
+model.encode(["<e1>Bill Gates</e1> founded <e2>Microsoft</e2> in 1975."])
 ```
-
-The licences of the base encoder and of the data below apply to these weights.
 """
+STOCK = """\
+Stock transformers gives the same vector: the states at the head's and the tail's opening marker, side by
+side. The space before an entity goes after its marker.
+
+```python
+from transformers import AutoModel, AutoTokenizer
+
+tokenizer, encoder = (kind.from_pretrained("path/to/this/folder") for kind in (AutoTokenizer, AutoModel))
+text = "{0}Bill Gates{1} founded{2} Microsoft{3} in 1975."
+inputs = tokenizer(text, return_tensors="pt")
+head, tail = inputs.char_to_token(text.index("{0}")), inputs.char_to_token(text.rindex("{2}"))
+vector = encoder(**inputs).last_hidden_state[0, [head, tail]].flatten()
+```
+"""
+LICENCES = "The licences of the base encoder and of the data below apply to these weights.\n"
 # A head's settings can run to thousands of lines; the run's own entry sums them up.
 UNLISTED = ("stage", "settings")
 
 
-def render_card(history: list[dict[str, Any]], head: dict[str, Any] | None = None) -> str:
-    sections = [OPENING]
+def render_card(
+    vocabulary: Vocabulary, history: list[dict[str, Any]], head: dict[str, Any] | None = None
+) -> str:
+    is_stock = vocabulary.tokenizer_settings and vocabulary.marking.style is None
+    sections = [OPENING, *[STOCK.format(*vocabulary.marker_tokens)] * bool(is_stock), LICENCES]
     classifier = [{"stage": "the head, which `model.predict` uses", **head}] if head else []
     for entry in history + classifier:
         facts = {name: value for name, value in entry.items() if name not in UNLISTED}

@@ -1,4 +1,4 @@
-"""Brings in a stock transformers encoder, from the hub or a folder, and gives it markers."""
+"""Brings in a stock transformers encoder, from a folder, and gives it markers."""
 
 import tempfile
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from relspace.errors import UserError
 from relspace.model.folder.word_table import new_word_rows
 from relspace.model.inputs.marking import Marking
 from relspace.model.inputs.vocabulary import Vocabulary
+from relspace.runtime.process import seeded
 
 MARKER_TOKENS = ["[E1]", "[/E1]", "[E2]", "[/E2]", "[HEAD]", "[TAIL]"]
 RELEASED_CP_MARKER_IDS = [1, 2, 3, 4, 5, 6]
@@ -23,7 +24,9 @@ DEFAULT_MAX_LENGTH = 128
 def loading(source: str) -> Iterator[None]:
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    hook = transformers.logging.set_tqdm_hook(
+        lambda bar, given, named: bar(*given, **named | {"disable": True})
+    )
     try:
         yield
     except Exception as error:  # each weight and tokenizer format raises its own types
@@ -31,11 +34,12 @@ def loading(source: str) -> Iterator[None]:
         raise UserError(f"cannot load {source} as a text encoder: {cause}") from error
     finally:
         transformers.logging.set_verbosity(verbosity)
+        transformers.logging.set_tqdm_hook(hook)
 
 
-def import_vocabulary(source: str) -> Vocabulary:
+def import_vocabulary(path: Path, source: str) -> Vocabulary:
     with loading(source):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(path, trust_remote_code=False)
     if tokenizer.cls_token_id is None or tokenizer.sep_token_id is None:
         raise UserError(f"{source} is not a BERT-like encoder: its tokenizer has no start and end tokens")
     if len(tokenizer) <= len(tokenizer.all_special_ids):
@@ -51,19 +55,21 @@ def import_vocabulary(source: str) -> Vocabulary:
         return Vocabulary.read(Path(folder), marking)
 
 
-def import_weights(source: str, marking: Marking) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
-    """The configuration, and the masked-LM model's tensors with rows for any new markers."""
-    with loading(source), torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)  # a missing masked-LM head starts the same on every rank
+def import_weights(
+    path: Path, source: str, marking: Marking
+) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+    """The configuration, and the tensors with rows for any new markers and any masked-LM head."""
+    with loading(source), seeded():
         model, report = transformers.AutoModelForMaskedLM.from_pretrained(
-            source, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+            path, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
         )
         if absent := [name for name in report["missing_keys"] if name.startswith(model.base_model_prefix)]:
             raise ValueError(f"it has no weights for {min(absent)}")
         _grow_vocabulary(model, 1 + max(marking.ids))
-    model.config.architectures = [type(model).__name__]
+    has_head = not report["missing_keys"]
+    model.config.architectures = [type(model if has_head else model.base_model).__name__]
     # A tied weight goes by its name in the encoder, whichever module the architecture lists first.
-    names = {tensor: name for name, tensor in model.named_parameters()}
+    names = {tensor: name for name, tensor in model.named_parameters() if has_head}
     names |= {tensor: name for name, tensor in model.base_model.named_parameters(model.base_model_prefix)}
     return model.config.to_diff_dict(), {name: tensor.data for tensor, name in names.items()}
 

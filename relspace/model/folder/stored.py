@@ -1,6 +1,7 @@
 """The model folder that the stages exchange. Stock `AutoModel.from_pretrained` loads its encoder."""
 
 import json
+import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,22 +10,25 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from relspace.errors import UserError
 from relspace.model.folder.card import render_card
 from relspace.model.folder.source import (
-    FORMAT_VERSION,
-    MANIFEST,
-    check_model,
+    CARD,
+    CENTRES,
+    CONFIG,
+    HEAD_WEIGHTS,
+    MODEL,
+    OURS,
+    WEIGHTS,
     checkpoint_base,
-    is_model_folder,
+    local_path,
+    origin_of,
 )
 from relspace.model.inputs.marking import Marking
 from relspace.model.inputs.vocabulary import Vocabulary
 from relspace.runtime.atomic import atomic_folder
-from relspace.runtime.manifest import read_manifest, write_manifest
+from relspace.runtime.manifest import CHECKSUMS
 
-CONFIG, WEIGHTS, HEAD_WEIGHTS = "config.json", "model.safetensors", "head.safetensors"
-CENTRES = "centres.safetensors"
+ZEROS_OF_DAMAGE = 64
 
 
 @dataclass(frozen=True)
@@ -41,44 +45,48 @@ class StoredModel:
     centres: dict[str, torch.Tensor] = field(default_factory=dict)
     """Mean unit vectors of pre-training's `sentences` and `descriptions`, valid for these weights only."""
 
+    @property
+    def has_masked_lm_head(self) -> bool:
+        """An encoder's own tensors all lie under one prefix."""
+        return len({name.partition(".")[0] for name in self.weights}) > 1
+
 
 def load_model(source: str | Path) -> StoredModel:
     """From our folder, which needs no transformers import, from any stock encoder, or from a checkpoint."""
-    vocabulary = load_vocabulary(source)
-    if Path(source).is_file():
-        return _load_checkpoint(Path(source), vocabulary)
-    if not is_model_folder(source):
+    path = local_path(source)
+    vocabulary, origin = _vocabulary_at(path, source), origin_of(source, path)
+    if path.is_file():
+        return _load_checkpoint(path, vocabulary)
+    if not MODEL.describes(path):
         from relspace.model.folder.hub import import_weights
 
-        config, weights = import_weights(str(source), vocabulary.marking)
-        return StoredModel(config, weights, vocabulary, [_origin(source)])
-    folder = Path(source)
-    manifest = read_manifest(folder / MANIFEST, FORMAT_VERSION, "model")
-    try:
-        config, weights = json.loads((folder / CONFIG).read_bytes()), load_file(folder / WEIGHTS)
-        head_weights = load_file(folder / HEAD_WEIGHTS) if manifest["head"] else {}
-        centres = load_file(folder / CENTRES) if manifest["centres"] else {}
-    except (SafetensorError, ValueError) as error:
-        raise UserError(f"the model in {folder} is damaged: {error}") from None
-    history, head = manifest["history"], manifest["head"]
-    return StoredModel(config, weights, vocabulary, history, head, head_weights, centres)
+        config, weights = import_weights(path, str(source), vocabulary.marking)
+        return StoredModel(config, weights, vocabulary, [{"stage": "base encoder", **origin}])
+    with MODEL.loading(path) as manifest:
+        config, weights = json.loads((path / CONFIG).read_bytes()), load_file(path / WEIGHTS)
+        config.pop(OURS, None)
+        if CHECKSUMS not in MODEL.read(path):
+            _check_end(path / WEIGHTS)
+        head_weights = load_file(path / HEAD_WEIGHTS) if manifest["head"] else {}
+        centres = load_file(path / CENTRES) if manifest["centres"] else {}
+        history = manifest["history"] + [{"stage": "fetched from the hub", **origin}] * origin["hub"]
+        return StoredModel(config, weights, vocabulary, history, manifest["head"], head_weights, centres)
 
 
-def _origin(source: str | Path) -> dict[str, Any]:
-    """A folder goes by its last name alone, since the card may be published."""
-    local = Path(source).is_dir()
-    return {
-        "stage": "base encoder",
-        "model": Path(source).resolve().name if local else str(source),
-        "hub": not local,
-    }
+def _check_end(path: Path) -> None:
+    """0.1.0 stored no checksums. An unfinished copy ends in zeros, and a layer's weights do not."""
+    with path.open("rb") as file:
+        file.seek(-ZEROS_OF_DAMAGE, os.SEEK_END)
+        if not any(file.read()):
+            raise ValueError(f"{path.name} ends in zeros")
 
 
 def _load_checkpoint(path: Path, vocabulary: Vocabulary) -> StoredModel:
     from relspace.model.folder import released
 
     config, weights, classifier = released.read_checkpoint(path)
-    history = [_origin(checkpoint_base(path)), {"stage": "released checkpoint", "file": path.name}]
+    origin = origin_of(base := checkpoint_base(path), local_path(base, "settings"))
+    history = [{"stage": "base encoder", **origin}, {"stage": "released checkpoint", "file": path.name}]
     if classifier is None:
         return StoredModel(config, weights, vocabulary, history)
     head = released.opennre_head(path, classifier, config.get("hidden_size", 768))
@@ -88,13 +96,18 @@ def _load_checkpoint(path: Path, vocabulary: Vocabulary) -> StoredModel:
 
 
 def load_vocabulary(source: str | Path) -> Vocabulary:
-    check_model(source)
-    if is_model_folder(source):
-        manifest = read_manifest(Path(source) / MANIFEST, FORMAT_VERSION, "model")
-        return Vocabulary.read(Path(source), Marking(**manifest["marking"]))
-    from relspace.model.folder.hub import import_vocabulary
+    return _vocabulary_at(local_path(source, "tokenizer"), source)
 
-    return import_vocabulary(checkpoint_base(Path(source)) if Path(source).is_file() else str(source))
+
+def _vocabulary_at(path: Path, source: str | Path) -> Vocabulary:
+    if path.is_file():
+        return load_vocabulary(checkpoint_base(path))
+    if not MODEL.describes(path):
+        from relspace.model.folder.hub import import_vocabulary
+
+        return import_vocabulary(path, str(source))
+    with MODEL.loading(path, check=False) as manifest:
+        return Vocabulary.read(path, Marking(**manifest["marking"]))
 
 
 def save_model(model: StoredModel, folder: Path) -> None:
@@ -105,21 +118,21 @@ def save_model(model: StoredModel, folder: Path) -> None:
 
 def write_model(model: StoredModel, folder: Path) -> None:
     """Write into a folder that exists. The manifest comes last and marks the model as complete."""
-    (folder / CONFIG).write_text(json.dumps(model.config, indent=2))
+    (folder / CONFIG).write_text(json.dumps(model.config | {OURS: True}, indent=2))
     save_tensors(model.weights, folder / WEIGHTS)
     if model.head:
         save_tensors(model.head_weights, folder / HEAD_WEIGHTS)
     if model.centres:
         save_tensors(model.centres, folder / CENTRES)
     model.vocabulary.write(folder)
-    (folder / "README.md").write_text(render_card(model.history, model.head), encoding="utf-8")
+    (folder / CARD).write_text(render_card(model.vocabulary, model.history, model.head), encoding="utf-8")
     fields = {
         "marking": asdict(model.vocabulary.marking),
         "head": model.head,
         "centres": list(model.centres),
         "history": model.history,
     }
-    write_manifest(folder / MANIFEST, FORMAT_VERSION, fields)
+    MODEL.finish(folder, fields)
 
 
 def save_tensors(tensors: dict[str, torch.Tensor], path: Path) -> None:

@@ -2,14 +2,15 @@
 
 import json
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from relspace.errors import UserError
+from tokenizers import AddedToken, Tokenizer
+
+from relspace.model.folder.source import TOKENIZER, TOKENIZER_SETTINGS
 from relspace.model.inputs.marking import Marking
 from relspace.model.inputs.tokenizing import SentenceTokenizer
-
-TOKENIZER, TOKENIZER_SETTINGS = "tokenizer.json", "tokenizer_config.json"
 
 
 @dataclass(frozen=True)
@@ -22,15 +23,25 @@ class Vocabulary:
     @classmethod
     def read(cls, folder: Path, marking: Marking) -> Self:
         definition = (folder / TOKENIZER).read_text(encoding="utf-8")
-        try:
-            settings = json.loads((folder / TOKENIZER_SETTINGS).read_bytes())
-            word_spaces = marking.style is None or marking.style.word_spaces
-            return cls(SentenceTokenizer(definition, word_spaces), settings, marking)
-        except Exception as error:  # tokenizers raises no narrower type
-            raise UserError(f"the tokenizer in {folder} is damaged: {error}") from None
+        settings = json.loads((folder / TOKENIZER_SETTINGS).read_bytes())
+        word_spaces = marking.style is None or marking.style.word_spaces
+        return cls(SentenceTokenizer(definition, word_spaces), settings, marking)
+
+    @cached_property
+    def _stock(self) -> Tokenizer:
+        return Tokenizer.from_str(self.tokenizer.definition)
+
+    @property
+    def marker_tokens(self) -> list[str]:
+        """The spellings of `marking.entity_ids`. The head's and the tail's may be the same."""
+        return [str(self._stock.id_to_token(number)) for number in self.marking.entity_ids]
 
     def write(self, folder: Path) -> None:
-        (folder / TOKENIZER).write_text(self.tokenizer.definition, encoding="utf-8")
+        """The markers become special tokens, so that stock transformers finds them in a text."""
+        known = {token.content for token in self._stock.get_added_tokens_decoder().values()}
+        new = [token for token in dict.fromkeys(self.marker_tokens) if token not in known]
+        self._stock.add_special_tokens([AddedToken(token, special=True, normalized=False) for token in new])
+        (folder / TOKENIZER).write_text(self._stock.to_str(), encoding="utf-8")
         (folder / TOKENIZER_SETTINGS).write_text(json.dumps(self.tokenizer_settings, indent=2))
 
     def with_max_length(self, max_length: int) -> Self:

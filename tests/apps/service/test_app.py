@@ -188,7 +188,7 @@ def test_updates_are_picked_up_while_requests_go_on(start_service, tiny_bert, tm
 
 def test_damage_is_reported_and_never_answered_from(start_service):
     service = start_service()
-    (service.folder / layout.MANIFEST).write_text("{")
+    (service.folder / layout.INDEX.manifest).write_text("{")
     wait_until(lambda: service.call("/health")[1]["status"] == "stale")
     assert service.call("/search", {"query": QUERY})[0] == 200
     next(service.folder.glob("rows-*/records.jsonl")).write_text("")

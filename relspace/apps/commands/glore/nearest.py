@@ -42,7 +42,7 @@ def run(arguments: Arguments) -> None:
 
     from relspace.glore.encoder.nearest import PathIndex
 
-    (hits,) = PathIndex(arguments.index, arguments.device).nearest([path], arguments.k)
+    (hits,) = PathIndex.load(arguments.index, arguments.device).nearest([path], arguments.k)
     if arguments.json:
         print(json.dumps(hits))
         return

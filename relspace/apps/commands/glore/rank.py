@@ -14,7 +14,7 @@ from relspace.apps.output.scores import Report, check_plot
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
 from relspace.finetune.recipes import check_positive
-from relspace.glore.bags.options import read_bag_manifest
+from relspace.glore.folders import BAG_MODEL
 from relspace.glore.options import DEFAULT_PIPELINE
 from relspace.runtime.terminal import without_controls
 
@@ -53,7 +53,7 @@ def run(arguments: Arguments) -> None:
     check_positive(k=arguments.k)
     check_plot(arguments.plot)
     check_files(arguments.data)
-    manifest = read_bag_manifest(arguments.model)
+    manifest = BAG_MODEL.read(arguments.model)
 
     from relspace.data.reading import read_every_row
     from relspace.glore.bags.data import Bags
