@@ -40,16 +40,21 @@ def fetch(
 ) -> None:
     url = f"{base_url.rstrip('/')}/{data_set.repository}/{data_set.commit}/{pinned.path}"
     with atomic_file(folder / pinned.name) as partial:
-        with partial.open("wb") as file:
-            for chunk in _chunks(url):
-                file.write(chunk)
-                if file.tell() > pinned.size:
-                    break
-                on_bytes(len(chunk))
+        receive(url, partial, pinned.size, on_bytes)
         if (received := partial.stat().st_size) < pinned.size:
             raise JobError(f"{url} ended after {received:,} of {pinned.size:,} bytes and was not kept")
         if not _is_copy(partial, pinned):
             raise JobError(f"{url} does not have the pinned SHA-256 and was not kept")
+
+
+def receive(url: str, path: Path, limit: int, on_bytes: Callable[[int], None]) -> None:
+    """Write what `url` answers, unchecked, and stop once it is longer than `limit`."""
+    with path.open("wb") as file:
+        for chunk in _chunks(url):
+            file.write(chunk)
+            if file.tell() > limit:
+                break
+            on_bytes(len(chunk))
 
 
 def _chunks(url: str) -> Iterator[bytes]:
