@@ -13,7 +13,8 @@ from relspace.runtime.terminal import CONTROLS, escape_controls
 _FORMULA = re.compile(r"'*(?!-\d+(?:\.\d+)?\Z)\s*[=+@-]")
 ESCAPED = re.compile(r"""'\s*["=+@-]""")
 """Found in every line that has an escaped cell."""
-_PROSE_COMMA = re.compile(r", |(?<=\d),(?=\d{3}\b)")
+_LINE_END = re.compile(r"\r\n?|\n")
+_PROSE = re.compile(r"[,;] |(?<=\d),(?=\d{3}\b)")
 
 
 def cell_text(value: object) -> str:
@@ -26,6 +27,17 @@ def cell_text(value: object) -> str:
     elif isinstance(value, list | dict):
         return orjson.dumps(value, default=str).decode()
     return "" if value is None or value != value else str(value)
+
+
+def listed(cell: str, separators: str = "|;") -> list[str]:
+    """Several values in one cell: as a list of quoted strings, or set apart by one of `separators`."""
+    if cell.startswith("[") and cell.endswith("]") and (cell == "[]" or cell[1] in "'\"0123456789"):
+        with suppress(orjson.JSONDecodeError):
+            return [cell_text(name) for name in orjson.loads(cell)]
+        if quoted := list(re.finditer(r"""(['"])((?:\\.|(?!\1)[^\\])*)\1""", cell)):
+            return [re.sub(r"""\\(['"\\])""", r"\1", match[2]) for match in quoted]
+    separator = next((each for each in separators if each in cell), None)
+    return [name.strip() for name in cell.split(separator)] if separator else [cell]
 
 
 def _from_json(cell: str) -> str | None:
@@ -50,15 +62,13 @@ def unescaped(cell: str) -> str:
     return cell[1:] if _FORMULA.match(cell) else cell
 
 
-def look_like_rows(lines: Sequence[str], separator: str, width: int) -> bool:
-    """Whether the lines of one row, held together by a quoted cell, would also do as rows of the table.
+def holds_rows(cells: Sequence[str], separator: str, width: int, spaced: bool = False) -> bool:
+    """Whether the lines of a row's quoted cell would also do as rows of a table of this width.
 
-    Two stray quote marks give such a row. A comma that is set as in prose is no sign of one."""
-    later = [line for line in lines[1:] if line.strip()]
-    spaced = lines[0].count(separator) == lines[0].count(f"{separator} ")
-    rows = sum(
-        line.count(separator) == width - 1
-        and (spaced or separator in _PROSE_COMMA.sub("", line).replace("; ", ""))
-        for line in later
-    )
-    return width > 1 and lines[0].count(separator) >= width - 1 and 2 * rows > len(later)
+    Two stray quote marks give such a cell. A comma that is set as in prose is no sign of one,
+    unless the file is `spaced` so throughout."""
+    joined = separator.join(cell if _LINE_END.search(cell) else "x" for cell in cells)
+    first, *later = _LINE_END.split(joined)
+    later = [line if spaced else _PROSE.sub("", line) for line in later if line.strip()]
+    rows = sum(line.count(separator) == width - 1 for line in later)
+    return width > 1 and first.count(separator) >= width - 1 and 2 * rows > len(later)

@@ -1,13 +1,17 @@
 """Relations put into words, and the sentences that stand for them."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
+from relspace.data.containers import container_of
 from relspace.data.files import open_text, plain_suffix, quote, text_sample
+from relspace.data.folders import check_file
+from relspace.data.inputs import Data, Items, one_input, plain
 from relspace.data.instance import Entity, Instance
-from relspace.data.reading import check_readable
-from relspace.data.tables import container_of, table_rows
+from relspace.data.labels import spelling_key, without_zero_fraction
+from relspace.data.tables import bare, open_table
 from relspace.errors import UserError
 
 Row = tuple[str, list[object]]
@@ -15,10 +19,23 @@ Row = tuple[str, list[object]]
 
 # The headers of the label, the name and the description, likeliest first.
 HEADERS = (
-    ("id", "pid", "relation id", "label", "relation", "property", "class"),
-    ("name", "relation name", "label", "relation", "title"),
-    ("description", "definition", "meaning", "desc"),
+    (
+        "id",
+        "pid",
+        "relationid",
+        "label",
+        "relation",
+        "relationtype",
+        "predicate",
+        "property",
+        "class",
+        "type",
+    ),
+    ("name", "relationname", "label", "relation", "title"),
+    ("description", "definition", "meaning", "desc", "explanation", "gloss"),
 )
+# What a relation's entry may hold for other readers.
+OTHER_KEYS = ("wordings", "symmetric")
 # Wikidata's filler, in FewRel's pid2name.json.
 NO_DESCRIPTION = "No description defined"
 
@@ -29,79 +46,116 @@ def describe(name: str, description: str = "", label: str | None = None) -> Inst
     return Instance(text, Entity(0, 1), Entity(len(name) + 3, len(name) + 4), (label or name,))
 
 
-def read_descriptions(path: Path) -> dict[str, Instance]:
-    """From JSON, `{label: name}` or `{label: [name, description]}`, or a table with those columns."""
-    check_readable([path])
-    is_json = container_of(path) == "text" and text_sample(path).lstrip().startswith("{")
+def read_descriptions(
+    data: Data, *, encoding: str | None = None, name: str = "descriptions"
+) -> dict[str, Instance]:
+    """From `{label: name}` or `{label: [name, description]}`, as JSON or a dict, or from a table."""
+    if isinstance(data, Mapping):
+        origin, rows = name, _entries(name, plain(list(data.items())))
+    elif isinstance(source := one_input(data, name), Path) and _is_json_object(source, encoding):
+        origin, rows = str(source), _entries(str(source), _json_entries(source, encoding))
+    else:
+        origin, rows = str(source), _table_rows(source, encoding)
     described: dict[str, Instance] = {}
-    for place, cells in _json_rows(path) if is_json or plain_suffix(path) == ".json" else _table_rows(path):
+    spellings = set()
+    for place, cells in rows:
         words = [" ".join((each or "").split()) for each in cells if isinstance(each, str | None)]
         if len(words) < len(cells) or any(words[3:]):
             raise UserError(f"{place}: {quote(cells[0])} needs a name and at most one description, as text")
-        label, name, description = [*words, "", ""][:3]
-        if not label or label in described:
-            raise UserError(
-                f"{place}: " + (f"{quote(label)} is described twice" if label else "the row has no label")
-            )
-        described[label] = describe(
-            name or label.replace("_", " "), description.removeprefix(NO_DESCRIPTION), label
-        )
+        label, title, description = [*words, "", ""][:3]
+        if not (label := without_zero_fraction(label)):
+            raise UserError(f"{place}: the row has no label")
+        if spelling_key(label) in spellings:
+            raise UserError(f"{place}: {quote(label)} is described twice")
+        spellings.add(spelling_key(label))
+        title = title or label.replace("_", " ")
+        described[label] = describe(title, description.removeprefix(NO_DESCRIPTION), label)
     if not described:
-        raise UserError(f"{path} describes no relation")
+        raise UserError(f"{origin} describes no relation")
     return described
 
 
 def match_descriptions(described: dict[str, Instance], labels: Iterable[str]) -> dict[str, Instance]:
-    """Where the data calls a relation by its name, or in other letter case, its entry takes that label."""
-    keys = {each.text[2 : each.tail.start - 1].casefold(): key for key, each in reversed(described.items())}
-    keys |= {key.casefold(): key for key in described}
+    """Where the data calls a relation by its name, or spells it otherwise, its entry takes that label."""
+    keys = {spelling_key(x.text[2 : x.tail.start - 1]): key for key, x in reversed(described.items())}
+    keys |= {spelling_key(key): key for key in described}
     wanted = set(labels)
-    found = ((keys.get(label.casefold()), label) for label in sorted(wanted - described.keys()))
+    found = ((keys.get(spelling_key(label)), label) for label in sorted(wanted - described.keys()))
     renamed = {key: label for key, label in found if key not in wanted}
     return {renamed.get(key, key): each for key, each in described.items()}
 
 
-def _json_rows(path: Path) -> Iterator[Row]:
-    with open_text(path) as file:
+def _is_json_object(path: Path, encoding: str | None) -> bool:
+    check_file(path)
+    if container_of(path) != "text" or plain_suffix(path) in (".jsonl", ".ndjson"):
+        return False
+    return text_sample(path, encoding).lstrip().startswith("{")
+
+
+def _json_entries(path: Path, encoding: str | None) -> list[tuple[str, Any]]:
+    """With every label that the file repeats, which a dict would hide."""
+    objects: list[tuple[str, Any]] = []
+
+    def as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        objects[:] = pairs
+        return dict(pairs)
+
+    with open_text(path, None, encoding) as file:
         try:
-            value = json.load(file)
+            json.load(file, object_pairs_hook=as_dict)
         except (json.JSONDecodeError, RecursionError) as error:
             raise UserError(f"{path} is not valid JSON: {error}") from None
-    if not isinstance(value, dict):
-        raise UserError(f"{path} must hold one JSON object, from label to [name, description]")
-    for label, words in value.items():
-        if isinstance(words, dict) and (
-            named := {key.lower(): each for key, each in words.items()}
-        ).keys() & {"name", "description"}:
-            words = [named.get("name"), named.get("description")]
-        yield str(path), [label, *(words if isinstance(words, list) else [words])]
+    return objects
 
 
-def _header_columns(cells: list[str]) -> list[int | None] | None:
-    """Where the label, the name and the description are, if `cells` are a header."""
-    free = {" ".join(cell.lower().replace("_", " ").split()): column for column, cell in enumerate(cells)}
-    columns = [next((free.pop(name) for name in names if name in free), None) for names in HEADERS]
-    if sum(column is not None for column in columns) < min(2, sum(map(bool, cells))) or columns[:2] == [
-        None,
-        None,
-    ]:
-        return None
-    return [columns[1] if columns[0] is None else columns[0], *columns[1:]]
+def _entries(origin: str, entries: Iterable[Any]) -> Iterator[Row]:
+    for label, words in entries:
+        if isinstance(words, dict):
+            named = {bare(key): each for key, each in words.items()}
+            if not named.keys().isdisjoint((*HEADERS[1], *HEADERS[2], *OTHER_KEYS)):
+                words = [next((named[key] for key in keys if key in named), None) for keys in HEADERS[1:]]
+        yield origin, [str(label), *(words if isinstance(words, list) else [words])]
 
 
-def _table_rows(path: Path) -> Iterator[Row]:
-    rows = list(table_rows(path))
-    headers = [(i, found) for i, (_, cells) in enumerate(rows[:10]) if (found := _header_columns(cells))]
-    header, columns = max(headers, key=lambda each: -each[1].count(None), default=(-1, None))
-    wide = any(any(cells[1:]) for _, cells in rows)
-    for line, cells in rows[header + 1 :]:
+def _known_columns(header: list[str]) -> list[int | None]:
+    free = {bare(cell): column for column, cell in reversed(list(enumerate(header)))}
+    return [next((free.pop(name) for name in names if name in free), None) for names in HEADERS]
+
+
+def _fit(cells: list[str]) -> int:
+    """A relation may be called `title` or `class`, but then what describes it is no short word."""
+    label, name, description = (column is not None for column in _known_columns(cells))
+    is_terse = all(len(cell.split()) < 3 for cell in cells)
+    first = bare(next(filter(None, cells), ""))
+    could_be = first in ("relation", "predicate") or (is_terse and (description or first in ("id", "label")))
+    return count if (count := label + name + description) > 1 or could_be else 0
+
+
+def _columns(header: list[str]) -> list[int | None]:
+    """Where the label, the name and the description are. Columns of other names stand in, in their order."""
+    label, name, description = known = _known_columns(header)
+    others = [n for n, cell in enumerate(header) if n not in known and bare(cell) not in ("", *OTHER_KEYS)]
+    if label is None:
+        label = name if name is not None else others.pop(0) if others else None
+    if description is None and name in (None, label) and others:
+        name, description = [name, *others][-2:] if len(others) < 3 else (None, None)
+    if label is None or (others and name is None and description is None):
+        raise UserError(f"call the columns {quote(header)} label, name and description")
+    return [label, name, description]
+
+
+def _table_rows(source: Path | Items, encoding: str | None) -> Iterator[Row]:
+    origin, header, line, unread, _ = open_table(source, _fit, encoding)
+    rows = list(unread)
+    try:
+        columns = header and _columns(header)
+    except UserError as error:
+        raise origin.error(line, error) from None
+    wide = isinstance(source, Path) and any(any(cells[1:]) for _, cells in rows)
+    for line, cells in rows:
         if wide and not any(cells[1:]) and (len(cells) == 1 or not columns):
-            raise UserError(f"{path}, line {line}: {quote(cells[0])} has no name or description beside it")
-        if columns and any(cells[len(rows[header][1]) :]):
-            raise UserError(f"{path}, line {line}: the row has more cells than the header")
-        chosen = (
-            [dict(enumerate(cells)).get(-1 if column is None else column, "") for column in columns]
-            if columns
-            else cells
-        )
-        yield f"{path}, line {line}", [*chosen]
+            raise origin.error(line, f"{quote(cells[0])} has no name or description beside it")
+        if header and any(cells[len(header) :]):
+            raise origin.error(line, "the row has more cells than the header")
+        chosen = [cells[n] if n is not None and n < len(cells) else "" for n in columns] if columns else cells
+        yield origin.at(line), [*chosen]

@@ -1,31 +1,30 @@
-"""Raw documents from text files, JSON, Parquet and tables, read as a stream."""
+"""Raw documents from text files, JSON, Parquet, tables or memory, read as a stream."""
 
 import io
 import os
-import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
-from relspace.data.files import error_at, open_text, plain_suffix, quote
+from relspace.data.cells import cell_text
+from relspace.data.containers import Records, container_of, open_records
+from relspace.data.files import UndecodableError, open_text, plain_suffix, quote, undecodable
 from relspace.data.folders import HIDDEN
-from relspace.data.json_stream import json_values
-from relspace.data.salvage import OnError, salvaged_json, salvaged_rows, sample_of
-from relspace.data.tables import Row, cell_text, container_of, parquet_records, table_rows
-from relspace.errors import UserError
+from relspace.data.inputs import Data, Items, split_inputs
+from relspace.data.report import ROW_ERRORS, explain
+from relspace.data.tables import Table, bare, find_column, open_tables
+from relspace.errors import UserError, flag
 
 TEXT_FIELDS = ("text", "content", "contents", "body", "document", "abstract", "sentence")
 ID_FIELDS = ("id", "docid", "documentid", "uid", "pmid")
-JSON_OPENING = re.compile(r'\s*(\[\s*)?\{\s*"')
 TITLE_ROWS = 10
 LONGEST_PART = 2**19
 # Where a long document is cut, best first.
 CUTS = ("\n\n", ".\n", "。", "\n", ". ", " ")
 
-Record = dict[str, Any]
+OnError = Callable[[Exception], None]
 
 
 class Document(NamedTuple):
@@ -37,29 +36,42 @@ class Document(NamedTuple):
 
 
 class DocumentFile(NamedTuple):
-    path: Path
+    source: Path | Items
     name: str
     """Stands in the ids of documents that bring none. Files of one name also get their folders'."""
+    encoding: str | None = None
+
+    @property
+    def path(self) -> Any:
+        """None for rows in memory."""
+        return self.source if isinstance(self.source, Path) else None
 
 
-def document_files(paths: Sequence[Path]) -> list[DocumentFile]:
-    """The files themselves and all that lie under the folders, hidden ones aside, in a fixed order."""
-    files = []
-    for path in paths:
-        if path.is_dir():
-            inside = [file.relative_to(path) for file in sorted(path.rglob("*")) if file.is_file()]
-            visible = [file for file in inside if not any(part.startswith(HIDDEN) for part in file.parts)]
-            if not visible:
-                raise UserError(f"{path} holds no files")
-            files += [DocumentFile(path.absolute() / file, file.as_posix()) for file in visible]
-        elif path.is_file():
-            files.append(DocumentFile(path.absolute(), path.name))
-        else:
-            raise UserError(f"{path} is not a regular file" if path.exists() else f"{path} does not exist")
-    uses = Counter(file.name for file in files)
-    top = os.path.commonpath([file.path.parent for file in files] or [Path()])
+def _named_files(path: Path) -> list[tuple[Path, str]]:
+    if path.is_file():
+        return [(path.absolute(), path.name)]
+    if not path.is_dir():
+        hint = "; give texts as a list" if " " in path.name else ""
+        raise UserError(f"{path} is not a regular file" if path.exists() else f"{path} does not exist{hint}")
+    inside = [file.relative_to(path) for file in sorted(path.rglob("*")) if file.is_file()]
+    visible = [file for file in inside if not any(part.startswith(HIDDEN) for part in file.parts)]
+    if not visible:
+        raise UserError(f"{path} holds no files")
+    return [(path.absolute() / file, file.as_posix()) for file in visible]
+
+
+def document_files(data: Data, encoding: str | None = None, name: str = "documents") -> list[DocumentFile]:
+    """The files themselves and all that lie under the folders, hidden ones aside, in a fixed order.
+
+    In a list, a string is a document's text. What is returned can be read more than once."""
+    named: list[tuple[Path | Items, str]] = []
+    for each in split_inputs(list(data) if isinstance(data, Iterator) else data, name, texts=True):
+        named += _named_files(each) if isinstance(each, Path) else [(each, each.name)]
+    uses = Counter(name for _, name in named)
+    top = os.path.commonpath([path.parent for path, _ in named if isinstance(path, Path)] or [Path()])
     return [
-        DocumentFile(path, name if uses[name] == 1 else os.path.relpath(path, top)) for path, name in files
+        DocumentFile(source, name if uses[name] == 1 else os.path.relpath(str(source), top), encoding)
+        for source, name in named
     ]
 
 
@@ -68,120 +80,117 @@ def _fail(error: Exception) -> None:
 
 
 def read_documents(
-    files: Iterable[DocumentFile], text_field: str | None = None, on_error: OnError = _fail
+    files: Iterable[DocumentFile] | Data, text_field: str | None = None, on_error: OnError = _fail
 ) -> Iterator[Document]:
-    """If `on_error` returns, reading goes on with the next record, or else with the next file."""
+    """If `on_error` returns, that one document is passed over.
+
+    A file that cannot be read to its end is always an error, since what it still holds cannot be counted."""
     wanted = (bare(text_field),) if text_field else TEXT_FIELDS
-    for path, name in files:
+    are_listed = isinstance(files, list) and all(isinstance(each, DocumentFile) for each in files)
+    for source, name, encoding in cast(list[DocumentFile], files) if are_listed else document_files(files):
         name = name.encode(errors="replace").decode()
-        try:
-            if container_of(path) == "xlsx" or plain_suffix(path) in (".csv", ".tsv"):
-                yield from _documents(path, name, _table_records(path, wanted, on_error), wanted, on_error)
-            elif (records := keyed_records(path, on_error)) is not None:
-                yield from _documents(path, name, records, wanted, on_error)
-            else:
-                with open_text(path) as file:
-                    yield from _parts(name, file, path)
-        except (UserError, OSError) as error:
-            on_error(error)
+        if isinstance(source, Path) and (
+            container_of(source) == "xlsx" or plain_suffix(source) in (".csv", ".tsv")
+        ):
+            tables = (
+                open_tables(source, lambda cells: _fit(cells, wanted), encoding)
+                if source.stat().st_size
+                else []
+            )
+            for table in tables:
+                prefix = f"{name}:{table.sheet}" if table.sheet else name
+                yield from _documents(_table_records(table, wanted), prefix, wanted, on_error)
+        elif records := open_records(source, encoding, "surrogateescape"):
+            yield from _documents(records, name, wanted, on_error)
+        elif isinstance(source, Path):
+            yield from _text_file(source, name, encoding, on_error)
 
 
-def _documents(
-    path: Path, name: str, records: Iterable[tuple[int, Record]], wanted: Sequence[str], on_error: OnError
-) -> Iterator[Document]:
-    keys: Iterable[str] = ()
+def _text_file(path: Path, name: str, encoding: str | None, on_error: OnError) -> Iterator[Document]:
+    begun = False
+    try:
+        with open_text(path, None, encoding) as file:
+            for part in _parts(name, file):
+                if "\0" in part.text:
+                    raise undecodable(path, 1, encoding)
+                begun = True
+                yield part
+    except UndecodableError as error:
+        (_fail if begun else on_error)(error)
+
+
+def _fit(cells: list[str], wanted: Sequence[str]) -> int:
+    names = set(map(bare, cells))
+    return 0 if names.isdisjoint(wanted) else len(names & {*wanted, *ID_FIELDS})
+
+
+def _table_records(table: Table, wanted: Sequence[str]) -> Records:
+    if (header := table.header) is None:
+        widest = max(
+            (cells for _, (_, cells) in zip(range(TITLE_ROWS), table.rows, strict=False)), key=len, default=[]
+        )
+        raise UserError(f"{table.origin}: {_no_text(widest, wanted)}")
+    try:
+        find_column(header, wanted)
+    except UserError as error:
+        raise table.origin.error(table.line, error) from None
+
+    def decode(cells: list[str]) -> dict[str, str]:
+        if "".join(cells[len(header) :]).strip():
+            raise UserError(f"the row has {len(cells)} cells and the header {len(header)}")
+        return dict(zip(header, cells + [""] * len(header), strict=False))
+
+    return Records("table", table.origin, table.rows, decode)
+
+
+def _documents(records: Records, name: str, wanted: Sequence[str], on_error: OnError) -> Iterator[Document]:
+    kind, origin, rows, decode = records
+    keys: Iterable[str] | None = None
     text_key = id_key = None
-    for line, record in records:
-        if record.keys() != keys:
-            keys, text_key, id_key = record.keys(), _key(record, wanted), _key(record, ID_FIELDS)
-        if text_key is None:
-            on_error(error_at(path, line, _no_text(record, wanted)))
-            continue
-        text, given = record[text_key], record[id_key] if id_key else None
-        if isinstance(text, list) and all(isinstance(paragraph, str) for paragraph in text):
-            text = "\n\n".join(text)
-        if not isinstance(text := "" if text is None else text, str):
-            on_error(error_at(path, line, f"{text_key!r} is not text"))
-            continue
+    for ordinal, (line, row) in enumerate(rows, 1):
         try:
-            document_id = cell_text(given).strip() or f"{name}:{line}"
-            (document_id + text).encode()
-        except (UnicodeEncodeError, TypeError):
-            on_error(error_at(path, line, "not UTF-8 text; save the file as UTF-8"))
+            record: Any = decode(row) if decode else row
+            if type(record) is str:
+                record = {wanted[0]: record}
+            elif type(record) is not dict:
+                raise UserError(f"{quote(record)} is not a JSON object or a text")
+            if record.keys() != keys:
+                text_key, id_key = find_column([*record], wanted), find_column([*record], ID_FIELDS)
+                keys = record.keys()
+            if text_key is None:
+                raise UserError(_no_text(record, wanted))
+            text = record[text_key]
+            if type(text) is list and all(type(paragraph) is str for paragraph in text):
+                text = "\n\n".join(text)
+            if type(text) is not str and (text is not None or kind == "Python"):
+                raise UserError(f"{quote(text_key)} is not text, but {quote(text)}")
+        except ROW_ERRORS as error:
+            on_error(origin.error(line, explain(error), ordinal))
             continue
-        if len(text) < LONGEST_PART:
+        # Records of an array may all lie on one line.
+        own = (
+            str(line)
+            if kind == "Python" and name == "documents"
+            else f"{name}:{ordinal if kind == 'JSON' else line}"
+        )
+        document_id = cell_text(record.get(id_key)).strip() or own
+        if len(text := text or "") < LONGEST_PART:
             yield Document(document_id, unicodedata.normalize("NFC", text))
         else:
-            yield from _parts(document_id, io.StringIO(text), None)
-
-
-def bare(field: str) -> str:
-    """A field's name without case, spaces and signs."""
-    return re.sub(r"[\W_]", "", field.lower())
-
-
-def _key(fields: Iterable[str], wanted: Sequence[str]) -> str | None:
-    by_name = {bare(field): field for field in fields}
-    return next((by_name[name] for name in wanted if name in by_name), None)
+            yield from _parts(document_id, io.StringIO(text))
 
 
 def _no_text(fields: Iterable[str], wanted: Sequence[str]) -> str:
-    return f"no field {wanted[0]!r} among {quote(list(fields))}; name the one with the text by --text-field"
+    way = f"name the one with the text by {flag('text_field')}"
+    return f"no field {wanted[0]!r} among {quote(list(fields))}; {way}"
 
 
-def _parts(document_id: str, file: IO[str], path: Path | None) -> Iterator[Document]:
+def _parts(document_id: str, file: IO[str]) -> Iterator[Document]:
     rest, offset = "", 0
     while text := rest + file.read(LONGEST_PART - len(rest)):
-        if path and "\0" in text:
-            raise UserError(f"{path} holds NUL characters and is not UTF-8 text; save it as UTF-8")
         cut = len(text)
         if cut == LONGEST_PART:
             cut = next((at + len(sign) for sign in CUTS if (at := text.rfind(sign, cut // 2)) >= 0), cut)
         part, rest = unicodedata.normalize("NFC", text[:cut]), text[cut:]
         yield Document(document_id, part, offset)
         offset += len(part)
-
-
-def keyed_records(path: Path, on_error: OnError = _fail) -> Iterator[tuple[int, Record]] | None:
-    """The numbered records of JSON or Parquet, or None for another file."""
-    if container_of(path) == "Parquet" or plain_suffix(path) == ".parquet":
-        return parquet_records(path)
-    if container_of(path) == "text" and (
-        plain_suffix(path) in (".json", ".jsonl", ".ndjson") or JSON_OPENING.match(sample_of(path))
-    ):
-        return _json_objects(path, on_error)
-    return None
-
-
-def _json_objects(path: Path, on_error: OnError) -> Iterator[tuple[int, Record]]:
-    for line, record in json_values(path) if on_error is _fail else salvaged_json(path, on_error):
-        if isinstance(record, dict):
-            yield line, record
-        else:
-            on_error(error_at(path, line, f"{quote(record)} is not a JSON object"))
-
-
-def _table_rows(path: Path, on_error: OnError) -> Iterator[Row]:
-    line = 0
-    try:
-        for line, cells in table_rows(path, strip=False):
-            yield line, cells
-    except UserError:
-        if on_error is _fail or container_of(path) != "text" or "\0" in sample_of(path):
-            raise
-        yield from (row for row in salvaged_rows(path, on_error) if row[0] > line)
-
-
-def _table_records(path: Path, wanted: Sequence[str], on_error: OnError) -> Iterator[tuple[int, Record]]:
-    rows, widest = _table_rows(path, on_error), list[str]()
-    for _, header in islice(rows, TITLE_ROWS):
-        if _key(header, wanted):
-            break
-        widest = max(widest, header, key=len)
-    else:
-        raise UserError(f"{path}: {_no_text(widest, wanted)}")
-    for line, cells in rows:
-        if "".join(cells[len(header) :]).strip():
-            on_error(error_at(path, line, f"the row has {len(cells)} cells and the header {len(header)}"))
-        else:
-            yield line, dict(zip(header, cells + [""] * len(header), strict=False))

@@ -1,16 +1,17 @@
 """Opening a data file, gzipped or not."""
 
+import codecs
 import gzip
 import io
 import reprlib
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
-from relspace.errors import UserError
+from relspace.errors import UserError, flag
 from relspace.runtime.atomic import atomic_file
 
 MAX_ROW_CHARACTERS = 16_000_000
@@ -55,21 +56,44 @@ def create_bytes(path: Path) -> Iterator[IO[bytes]]:
         yield cast(IO[bytes], file)
 
 
-@contextmanager
-def open_text(path: Path, newline: str | None = None) -> Iterator[IO[str]]:
-    """UTF-8 text without its byte order mark. `newline` is as for `open`."""
+class UndecodableError(UserError):
+    """A file is not text in the encoding that it is read with."""
+
+
+def _codec(encoding: str | None) -> str:
     try:
-        with open_bytes(path) as file, io.TextIOWrapper(file, "utf-8-sig", newline=newline) as text:
+        "".encode(encoding or "utf-8")
+    except LookupError:
+        raise UserError(f"{flag('encoding')} {quote(encoding)} is no known encoding of text") from None
+    return encoding if encoding and codecs.lookup(encoding).name != "utf-8" else "utf-8-sig"
+
+
+@contextmanager
+def open_text(
+    path: Path, newline: str | None = None, encoding: str | None = None, errors: str = "strict"
+) -> Iterator[IO[str]]:
+    """UTF-8 by default, without its byte order mark. The arguments are as for `open`."""
+    try:
+        with open_bytes(path) as file, io.TextIOWrapper(file, _codec(encoding), errors, newline) as text:
             yield text
-    except UnicodeDecodeError:
-        raise error_at(
-            path, _first_undecodable_line(path), "not UTF-8 text; save the file as UTF-8"
-        ) from None
+    except UnicodeError:
+        raise undecodable(path, _first_undecodable_line(path, encoding), encoding) from None
 
 
-def _first_undecodable_line(path: Path) -> int:
+def undecodable(path: Path, line: int, encoding: str | None) -> UndecodableError:
+    return UndecodableError(
+        f"{path}, line {line}: not {encoding or 'UTF-8'} text; save the file as UTF-8, "
+        f"or name its encoding, as in {flag('encoding', 'cp1252')}"
+    )
+
+
+def _first_undecodable_line(path: Path, encoding: str | None) -> int:
     line = 1
-    with open_bytes(path) as file, io.TextIOWrapper(file, "utf-8", errors="replace") as text:
+    with (
+        suppress(UnicodeError),
+        open_bytes(path) as file,
+        io.TextIOWrapper(file, _codec(encoding), errors="replace") as text,
+    ):
         for block in iter(partial(text.read, SAMPLE_CHARACTERS), ""):
             good, bad, _ = block.partition("\ufffd")
             line += good.count("\n")
@@ -78,15 +102,17 @@ def _first_undecodable_line(path: Path) -> int:
     return line
 
 
-def text_sample(path: Path) -> str:
+def text_sample(path: Path, encoding: str | None = None, errors: str = "strict") -> str:
     """The start of a text file, from which its layout is told."""
-    with open_text(path) as file:
+    with open_text(path, None, encoding, errors) as file:
         return file.read(SAMPLE_CHARACTERS)
 
 
-def numbered_lines(path: Path, *, verbatim: bool = False) -> Iterator[tuple[int, str]]:
+def numbered_lines(
+    path: Path, encoding: str | None = None, errors: str = "strict", *, verbatim: bool = False
+) -> Iterator[tuple[int, str]]:
     """The lines that are not blank; with `verbatim`, all lines, and their ends untranslated."""
-    with open_text(path, "" if verbatim else None) as file:
+    with open_text(path, "" if verbatim else None, encoding, errors) as file:
         for number, line in enumerate(iter(partial(file.readline, MAX_ROW_CHARACTERS + 1), ""), 1):
             if len(line) > MAX_ROW_CHARACTERS:
                 raise error_at(path, number, ROW_TOO_LONG)

@@ -9,7 +9,7 @@ from relspace.errors import UserError
 SIDE_FILE = re.compile(
     r"(readme|licen[cs]e|copying|notice|citation|manifest|dataset_infos?|_success)(\..*)?"
     r"|(\w+2(id|scope|negpair|name|label|wiki)|id2\w+|rel_info|relation_(list|names?))\.\w+"
-    r"|.*\.(md|rst|pdf|py|pl|sh|ipynb|ya?ml|toml|log|png)|thumbs\.db|desktop\.ini",
+    r"|.*\.(md|rst|pdf|py|pl|sh|ipynb|ya?ml|toml|log|png|conf|dtd|key)|thumbs\.db|desktop\.ini",
     re.IGNORECASE,
 )
 LAMA_RELATION = re.compile(r"P\d+\.jsonl")
@@ -38,6 +38,12 @@ def check_exists(*paths: Path | None) -> None:
     for path in filter(None, paths):
         if not path.exists():
             raise UserError(f"{path} does not exist")
+
+
+def check_file(path: Path) -> None:
+    if path.is_dir():
+        raise UserError(f"{path} is a folder; name one file")
+    expand_paths(path)
 
 
 def expand_paths(paths: Path | Sequence[Path]) -> list[Path]:

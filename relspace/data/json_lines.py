@@ -8,7 +8,8 @@ from typing import Any
 from relspace.data.files import quote
 from relspace.data.instance import Entity, Instance, Word
 from relspace.data.labels import as_labels, tidy
-from relspace.data.mentions import check_name, find_trigger
+from relspace.data.mentions import find_trigger
+from relspace.data.offsets import CHARACTERS, WORDS, Offsets
 from relspace.data.report import ROW_ERRORS, explain
 from relspace.data.spans import checked_span, join_words, whole_number, word_span
 from relspace.data.writing import write_rows
@@ -46,7 +47,9 @@ def to_record(instance: Instance) -> Record:
     return record
 
 
-def _entity(text: str, words: Sequence[str] | None, value: Any, role: str, counts: Counter[str]) -> Entity:
+def _entity(
+    text: str, words: Sequence[str] | None, value: Any, role: str, counts: Counter[str], offsets: Offsets
+) -> Entity:
     if type(value) is list:
         value = {"name": value[0], "id": value[1], "pos": value[2]}
     place = value["pos"]
@@ -54,11 +57,7 @@ def _entity(text: str, words: Sequence[str] | None, value: Any, role: str, count
         place = place[0][0], whole_number(place[0][-1], role) + 1
     if len(place) != 2 or type(place) is str:
         raise UserError(f"the {role}'s pos must be [start, end], not {quote(place)}")
-    start, end = place if words is None else word_span(words, place[0], place[1], role)
-    start, end = checked_span(text, start, end, role)
-    name = value.get("name")
-    if name is not None and name != text[start:end]:
-        check_name(text, (start, end), name, role, counts)
+    start, end = offsets.span(text, words, place[0], place[1], value.get("name"), role, counts)
     kind = value.get("type")
     return Entity(start, end, tidy(value.get("id")), None if kind is None else tidy(kind))
 
@@ -85,23 +84,31 @@ def _add_annotations(instance: Instance, record: Record, words: Sequence[str] | 
             raise UserError("a word's span is outside its text")
 
 
-def parse_record(record: Record, counts: Counter[str]) -> Instance:
+def text_of(record: Record) -> tuple[str, Sequence[str] | None]:
+    """And the words, if the record gives the text as a list of them."""
+    if type(text := record.get("text")) is str:
+        return text, None
+    if not (listed := record.get("token") or record.get("tokens")):
+        raise UserError("the row has no 'text' or 'token'")
+    return join_words(listed)
+
+
+def parse_record(
+    record: Record, counts: Counter[str], in_text: Offsets = CHARACTERS, in_words: Offsets = WORDS
+) -> Instance:
     """An OpenNRE, FewRel, CP or MTB record. Raises any of ROW_ERRORS."""
-    text, words = record.get("text"), None
-    if type(text) is not str:
-        listed = record.get("token") or record.get("tokens")
-        if not listed:
-            raise UserError("the row has no 'text' or 'token'")
-        text, words = join_words(listed)
+    text, words = text_of(record)
+    offsets = in_text if words is None else in_words
     label = record.get("relation")
     if type(several := record.get("relations")) is list and label in several:  # as `predict` prints them
         label = several
     instance = Instance(
         text,
-        _entity(text, words, record["h"], "head", counts),
-        _entity(text, words, record["t"], "tail", counts),
+        _entity(text, words, record["h"], "head", counts, offsets),
+        _entity(text, words, record["t"], "tail", counts, offsets),
         as_labels(record.get("r", record.get("label")) if label is None else label),
         tidy(record["id"]) if "id" in record else None,
+        inside_words=True,
     )
     if "trigger" in record or "words" in record:
         _add_annotations(instance, record, words)
@@ -109,6 +116,7 @@ def parse_record(record: Record, counts: Counter[str]) -> Instance:
 
 
 def from_record(record: Record) -> Instance:
+    """With offsets as we write them: from 0, and with exclusive ends."""
     try:
         return parse_record(record, Counter())
     except ROW_ERRORS as error:

@@ -23,7 +23,7 @@ def explain_broken(error: json.JSONDecodeError) -> str:
     return TOO_DEEP if re.search("depth|recursion", error.msg) else f"broken JSON: {error.msg}"
 
 
-class JsonCursor:
+class _Cursor:
     """Walks a file's outer brackets and leaves each record to the standard decoder, which knows no lines."""
 
     def __init__(self, path: Path, file: IO[str]) -> None:
@@ -101,19 +101,19 @@ class JsonCursor:
         self.take(closing)
 
 
-def json_values(path: Path) -> Iterator[tuple[int, Any]]:
+def json_values(path: Path, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
     """The members of top-level arrays, and top-level objects, which may span lines."""
-    with open_text(path) as file:
-        cursor = JsonCursor(path, file)
+    with open_text(path, None, encoding) as file:
+        cursor = _Cursor(path, file)
         while first := cursor.peek():
             for _ in cursor.members("[", "]") if first == "[" else [None]:
                 yield cursor.value()
 
 
-def grouped_json_values(path: Path) -> Iterator[tuple[int, tuple[str, Any]]]:
+def grouped_json_values(path: Path, encoding: str | None = None) -> Iterator[tuple[int, tuple[str, Any]]]:
     """Each member, with its key, of the arrays in `{key: [member, ...], ...}`."""
-    with open_text(path) as file:
-        cursor = JsonCursor(path, file)
+    with open_text(path, None, encoding) as file:
+        cursor = _Cursor(path, file)
         while cursor.peek():
             for _ in cursor.members("{", "}"):
                 key = str(cursor.value()[1])

@@ -11,7 +11,7 @@ from relspace.data.report import ROW_ERRORS, explain
 from relspace.errors import UserError
 
 
-def read_label_names(path: Path | None, encoding: str | None = None) -> dict[str, str]:
+def read_label_names(path: Path | None) -> dict[str, str]:
     """Reads `{label: name}`, `{label: [name, description]}` or `{name: number}`."""
     if path is None:
         return {}

@@ -156,7 +156,7 @@ def choose_no_relation(labels: Iterable[str], given: str | None = None) -> str |
     if label and given is None and _bare(label) in DOUBTFUL_NAMES:
         logging.getLogger(__name__).warning(
             f"the label {label!r} is taken as no relation; if it is a relation like the others, "
-            f"set {flag('no_relation')} to {OFF!r}"
+            f"set {flag('no_relation', OFF)}"
         )
     return label
 

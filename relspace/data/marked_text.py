@@ -37,7 +37,7 @@ def parse_marked(text: str) -> Instance:
         if places[closing] < places[opening]:
             raise UserError(f"{closing} comes before {opening}")
         entities.append(Entity(*checked_span(plain, places[opening], places[closing], role)))
-    return compose_accents(Instance(plain, entities[0], entities[1]))
+    return compose_accents(Instance(plain, entities[0], entities[1], inside_words=True))
 
 
 def to_marked(instance: Instance) -> str:

@@ -11,7 +11,7 @@ from itertools import accumulate, islice
 
 from relspace.data.files import quote
 from relspace.data.spans import Span, restore_brackets
-from relspace.errors import UserError
+from relspace.errors import UserError, flag
 
 MAX_OCCURRENCES = 1000
 
@@ -46,6 +46,10 @@ def _share_stem(first: str, second: str) -> bool:
     return first == second or (stem >= 3 and all(_ENDING.fullmatch(word[stem:]) for word in (first, second)))
 
 
+def cuts_word(text: str, start: int, end: int) -> bool:
+    return _INSIDE_WORD.match(text, end) is not None or _INSIDE_WORD.match(text, start) is not None
+
+
 def check_name(text: str, span: Span, name: object, role: str, counts: Counter[str]) -> None:
     """Refuse a name that differs from its span by more than case, spacing or inflection."""
     start, end = span
@@ -54,10 +58,13 @@ def check_name(text: str, span: Span, name: object, role: str, counts: Counter[s
         return
     # A span that stops short looks like another form of the word, so rule that out first.
     stops_short = len(mention) < len(name) and text.startswith(name, start)
-    cut = stops_short or inside_word(text, start) or inside_word(text, end)
+    cut = stops_short or cuts_word(text, start, end)
     words, named = ([_fold(word) for word in part.split()] for part in (mention, name))
     if cut or len(words) != len(named) or not all(map(_share_stem, words, named)):
-        raise UserError(f"the {role}'s span holds {quote(mention)}, but its name is {quote(name)}")
+        raise UserError(
+            f"the {role}'s span holds {quote(mention)}, but its name is {quote(name)}; "
+            f"if the spans are right, set {flag('trust_offsets', True)}"
+        )
     counts["inexact"] += 1
 
 
@@ -80,7 +87,7 @@ def _folded_spans(text: str, name: str) -> Iterator[Span]:
 
 
 def _whole_words(text: str, spans: Iterator[Span]) -> list[Span]:
-    whole = (span for span in spans if not (inside_word(text, span[0]) or inside_word(text, span[1])))
+    whole = (span for span in spans if not cuts_word(text, *span))
     return list(islice(whole, MAX_OCCURRENCES))
 
 
@@ -118,10 +125,25 @@ def first_apart(candidates: Sequence[Span], *avoided: Sequence[Span]) -> Span:
     return candidates[0]
 
 
-def choose_pair(heads: Sequence[Span], tails: Sequence[Span]) -> tuple[Span, Span]:
-    """The first occurrence of the longer name, and the first of the shorter that is no part of the longer."""
+def _outside(spans: Sequence[Span], longer: Sequence[Span]) -> Sequence[Span]:
+    """Those that are no part of a longer name, if there are any."""
+    starts = [start for start, _ in longer]
+    free = [span for span in spans if not (n := bisect_left(starts, span[1])) or longer[n - 1][1] <= span[0]]
+    return free or spans
+
+
+def nearest_pair(heads: Sequence[Span], tails: Sequence[Span]) -> tuple[Span, Span]:
+    """Of two names' occurrences, in order, the two with the least text between. An overlap comes last."""
     if len(heads) == len(tails) == 1:
         return heads[0], tails[0]
     if tails[0][1] - tails[0][0] > heads[0][1] - heads[0][0]:
-        return first_apart(heads, tails, tails[:1]), tails[0]
-    return heads[0], first_apart(tails, heads, heads[:1])
+        heads = _outside(heads, tails)
+    else:
+        tails = _outside(tails, heads)
+
+    def gap(pair: tuple[Span, Span]) -> tuple[bool, int, Span]:
+        between = max(pair[0][0], pair[1][0]) - min(pair[0][1], pair[1][1])
+        return between < 0, between, min(pair)
+
+    places = ((head, bisect_left(tails, head)) for head in heads)
+    return min(((head, tail) for head, n in places for tail in tails[max(n - 2, 0) : n + 2]), key=gap)

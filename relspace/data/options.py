@@ -20,18 +20,24 @@ class ReadOptions:
     label_column: str | None = None
     """Column with the relation."""
     offset_columns: str | None = None
-    """Columns with the head's start and end and the tail's start and end, separated by commas."""
+    """The head's start and end columns and the tail's, with commas between; or one column each; or `off`."""
     offset_unit: Literal["char", "word", "byte", "utf16"] | None = None
     """What offsets count. Found from the data by default."""
     offset_end: Literal["exclusive", "inclusive"] | None = None
     """Whether an end offset lies past the entity or on its last unit. Found from the data by default."""
     offset_start: Literal[0, 1] | None = None
-    """The offset of a sentence's first unit. 0 by default, unless the data shows that it is 1."""
+    """The offset of a sentence's first unit. Found from the data by default."""
     sheet: str | None = None
-    """Sheet of an Excel workbook, if several hold sentences."""
+    """Sheet of an Excel workbook, if several hold rows."""
     no_relation: str | None = None
     """The label that means no relation, if it has no usual name (NA, Other, ...); `off` if there is none."""
     label_names: Path | None = None
     """JSON file that renames labels as they are read, such as FewRel's pid2name.json."""
     skip_bad_rows: bool = False
     """Leave out and count rows that cannot be read, instead of stopping. Not in files that are scored."""
+    trust_offsets: bool = False
+    """Where a name differs from the text at its offsets, follow the offsets."""
+    swap_column: str | None = None
+    """Column that says which rows have their head and tail the other way round; `off` if none does."""
+    encoding: str | None = None
+    """Of the text files, such as cp1252 or utf-16. UTF-8 by default."""

@@ -7,6 +7,7 @@ from json import JSONDecodeError
 from relspace.data.json_stream import explain_broken
 from relspace.errors import UserError
 
+LONE_SURROGATE = "the text is not valid Unicode: it holds half of a surrogate pair"
 NOTES = {
     "skipped": "bad rows skipped",
     "left_out": "unusable rows of a distant corpus left out",
@@ -14,6 +15,10 @@ NOTES = {
     "ambiguous": "rows with a name that occurs more than once",
     "inexact": "names that differ from their span",
     "appended": "rows with a name appended because the text lacks it",
+    "across": "related pairs that lie in different sentences",
+    "rejected": "texts left out that their tool marks as rejected, skipped or not done",
+    "events": "events left out",
+    "unnamed": "labels that the file of names lacks",
     "unpaired": "labels left out because no sentence holds their two entities",
 }
 
@@ -52,6 +57,8 @@ def explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, JSONDecodeError):
         return explain_broken(error)
+    if isinstance(error, UnicodeEncodeError):
+        return LONE_SURROGATE
     if isinstance(error, KeyError):
         return f"the row lacks the key {error}"
     return f"a value is missing or of the wrong kind ({error})"

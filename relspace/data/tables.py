@@ -1,189 +1,191 @@
-"""Rows of a table as people save it: delimited text, Parquet or an Excel workbook."""
+"""A table as people save it: which sheet holds it, which row is its header, and what lies below."""
 
-import csv
-import io
 import re
-import warnings
-import zipfile
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
-import orjson
-
-from relspace.data.cells import cell_text, unescaped
-from relspace.data.files import (
-    MAX_ROW_CHARACTERS,
-    error_at,
-    numbered_lines,
-    open_bytes,
-    plain_suffix,
-    quote,
-    text_sample,
+from relspace.data.cells import cell_text
+from relspace.data.containers import (
+    Records,
+    Row,
+    container_of,
+    delimited_rows,
+    open_records,
+    sheet_openings,
+    sheet_rows,
 )
+from relspace.data.files import quote
+from relspace.data.folders import check_file
+from relspace.data.inputs import Items, Origin, peek
+from relspace.data.marked_text import is_marked
+from relspace.data.report import ROW_ERRORS, explain
 from relspace.errors import UserError
 
-Row = tuple[int, list[str]]
-Container = Literal["text", "Parquet", "xlsx"]
+HEADER_WITHIN_ROWS = 30
+KEYS_WITHIN_RECORDS = 4096
 
-MAX_WORKBOOK_BYTES = 2_000_000_000
-CLOSING_FENCE = "```"
-EXCEL_SEPARATOR_LINE = re.compile(r"sep=(.)\s*\n")
-
-
-def container_of(path: Path) -> Container:
-    with open_bytes(path) as file:
-        magic = file.read(4)
-    if magic == b"\xd0\xcf\x11\xe0":
-        raise UserError(f"{path} is an old or password-protected Office file; save it as .xlsx or .csv")
-    return "Parquet" if magic == b"PAR1" else "xlsx" if magic == b"PK\x03\x04" else "text"
+Fit = Callable[[list[str]], int]
+"""How many of a row's cells are names of columns that the reader knows."""
 
 
-def table_rows(path: Path, *, sheet: str | None = None, strip: bool = True) -> Iterator[Row]:
-    """The line number and cells of each row that is not empty, the header included.
-
-    A workbook gives `sheet`, or else its fullest one. Parquet's header is line 0.
-    """
-    container = container_of(path)
-    if container == "text":
-        rows = _delimited_rows(path)
-    else:
-        rows = _parquet_rows(path) if container == "Parquet" else _sheet_rows(path, sheet)
-    for line, cells in rows:
-        if (content := "".join(cells).strip()) and content != CLOSING_FENCE:
-            yield line, [cell.strip() for cell in cells] if strip else cells
+class Table(NamedTuple):
+    origin: Origin
+    header: list[str] | None
+    line: int
+    """The header's, or else the first row's."""
+    rows: Iterator[Row]
+    sheet: str | None = None
+    """Its name, if the workbook has several."""
 
 
-def find_separator(sample: str, default: str) -> str:
-    """The separator that splits the most rows, and splits them most evenly."""
-
-    def fit(separator: str) -> float:
-        rows = csv.reader(io.StringIO(sample), delimiter=separator)
-        widths = [len(cells) for cells in islice(rows, 200) if "".join(cells).strip()]
-        split = Counter(width for width in widths if width > 1)
-        if split.total() * 2 <= len(widths):
-            return 0
-        # Sentences are full of commas and hardly ever hold a tab.
-        return (split.total() + max(split.values())) / len(widths) + (separator == "\t") / 2
-
-    return max([default, "\t", ",", ";", "|"], key=fit)
+@lru_cache(maxsize=1024)
+def bare(name: str) -> str:
+    """A column's name without case, spaces and signs."""
+    return re.sub(r"[\W_]", "", name.casefold())
 
 
-def _tab_cells_are_quoted(path: Path) -> bool:
-    """Spreadsheets quote cells of a tab-separated file. Scripts do not, and then a quote is just text."""
-    widths: list[int] = []
-
-    def lines() -> Iterator[str]:
-        for _, line in numbered_lines(path):
-            widths.append(line.count("\t") + 1)
-            yield line
-
-    with suppress(csv.Error):
-        for cells in csv.reader(lines(), delimiter="\t", strict=True):
-            if len(widths) > 1 and len(set(widths)) == 1 and widths[0] >= max(len(cells), 2):
-                return False  # a stray quote swallowed lines that are whole rows by themselves
-            widths.clear()
-        return True
-    return False
+def find_column(header: Sequence[str], names: Iterable[str]) -> str | None:
+    """The column that has the first of these bare names."""
+    keys = [bare(column) for column in header]
+    for name in names:
+        if keys.count(name) > 1:
+            raise UserError(f"two columns are named {quote(header[keys.index(name)])}; rename one")
+        if name in keys:
+            return header[keys.index(name)]
+    return None
 
 
-def _delimited_rows(path: Path) -> Iterator[Row]:
-    csv.field_size_limit(MAX_ROW_CHARACTERS)
-    sample = text_sample(path)
-    declared = EXCEL_SEPARATOR_LINE.match(sample)
-    separator = (
-        declared[1] if declared else find_separator(sample, "," if plain_suffix(path) == ".csv" else "\t")
+def trimmed(cells: Sequence[str]) -> list[str]:
+    """Stripped, and without the empty cells at the end."""
+    names = [cell.strip() for cell in cells]
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _header_place(origin: Origin, opening: list[Row], fit: Fit) -> int | None:
+    """The early row with the most known names. Only titles may lie above it, as they are passed over."""
+    scores = [fit(trimmed(cells)) for _, cells in opening]
+    if not any(scores):
+        return None
+    place = scores.index(max(scores))
+    (line, header), above, below = opening[place], opening[:place], opening[place + 1 :]
+    rows_above = [number for number, cells in above if _filled(cells) >= max(_filled(header), 2)]
+    if scores[place] > 1:
+        if rows_above:
+            cause = f"the row lies above the header on line {line}; move the header up, or remove the row"
+            raise origin.error(rows_above[0], cause)
+        return place
+    # One known name may as well be a value.
+    others = (cells for _, cells in below if cells != header)
+    recurs = any(a == b and a.strip() for cells in others for a, b in zip(header, cells, strict=False))
+    in_a_list = _filled(header) == 1 and above and above[-1][0] == line - 1 and line > 2
+    return None if rows_above or recurs or in_a_list else place
+
+
+def _with_header(origin: Origin, rows: Iterator[Row], fit: Fit) -> Table:
+    opening, rows = peek(rows, HEADER_WITHIN_ROWS)
+    if (place := _header_place(origin, opening, fit)) is None:
+        return Table(origin, None, opening[0][0] if opening else 1, rows)
+    line, header = opening[place]
+    # Files that were joined end to end repeat their header.
+    return Table(origin, trimmed(header), line, (x for x in islice(rows, place + 1, None) if x[1] != header))
+
+
+def _keys_as_header(records: Records, fit: Fit) -> Table:
+    """Objects have their keys as the header. Lists and single values are rows without one."""
+    origin, decode = records.origin, records.decode
+    if "ordinal" in origin.place:
+        origin = Origin(origin.name)
+
+    def values() -> Iterator[tuple[int, Any]]:
+        for line, row in records.rows:
+            try:
+                yield line, decode(row) if decode else row
+            except ROW_ERRORS as error:
+                raise origin.error(line, explain(error)) from None
+
+    opening, decoded = peek(values(), KEYS_WITHIN_RECORDS)
+    keys = dict.fromkeys(key for _, value in opening if type(value) is dict for key in value)
+
+    def rows() -> Iterator[Row]:
+        for line, value in decoded:
+            if (type(value) is dict) != bool(keys):
+                raise origin.error(line, f"{quote(value)} is not of the kind of the other rows")
+            if keys and not value.keys() <= keys.keys() and fit([*(keys | value)]) > fit([*keys]):
+                late = [key for key in value if key not in keys]
+                raise origin.error(line, f"the keys {quote(late)} come too late; give them in the first row")
+            cells = map(value.get, keys) if keys else value if type(value) is list else [value]
+            yield line, [*map(cell_text, cells)]
+
+    return Table(origin, [*keys] or None, opening[0][0] if opening else 0, rows())
+
+
+def _sheets_with_rows(path: Path, fit: Fit) -> list[str]:
+    """All but notes: a single row or column, narrower than the fullest sheet, with no header or sentence."""
+    openings = sheet_openings(path, HEADER_WITHIN_ROWS)
+    sheets = {name: [cells for _, cells in rows] for name, rows in openings.items() if rows}
+    fullest = max(sheets.values(), key=lambda rows: sum(map(_filled, rows)), default=[])
+
+    def is_note(rows: list[list[str]]) -> bool:
+        width = max(map(_filled, rows))
+        holds_data = any(fit(trimmed(cells)) or is_marked("".join(cells)) for cells in rows)
+        return 1 in (len(rows), width) and width < max(map(_filled, fullest)) and not holds_data
+
+    return [name for name, rows in sheets.items() if not is_note(rows)] or [*openings][:1]
+
+
+def open_tables(
+    source: Path | Items, fit: Fit, encoding: str | None = None, sheet: str | None = None
+) -> list[Table]:
+    """One table, or one for each sheet of a workbook. Cells keep the spaces around them."""
+    if isinstance(source, Path):
+        check_file(source)
+    if records := open_records(source, encoding):
+        return [_keys_as_header(records, fit)]
+    assert isinstance(source, Path)
+    origin = Origin(str(source))
+    if container_of(source) == "text":
+        return [_with_header(origin, delimited_rows(source, encoding), fit)]
+    names = [sheet] if sheet else _sheets_with_rows(source, fit)
+    if len(names) == 1:
+        return [_with_header(origin, sheet_rows(source, names[0]), fit)]
+    origins = {name: replace(origin, name=f"{source}, sheet {quote(name)}") for name in names}
+    return [_with_header(origins[x], sheet_rows(source, x), fit)._replace(sheet=x) for x in names]
+
+
+def only_table(source: Path | Items, tables: list[Table], advice: str) -> Table:
+    """Reading several sheets as one could mix training and test rows."""
+    if len(tables) > 1:
+        raise UserError(f"{source} has rows in the sheets {quote([x.sheet for x in tables])}; {advice}")
+    return tables[0]
+
+
+def open_table(source: Path | Items, fit: Fit, encoding: str | None = None, *, titles: bool = False) -> Table:
+    """The only table, with stripped cells.
+
+    Without a header, empty columns at its left are dropped and, with `titles`, first rows of one cell."""
+    table = only_table(
+        source, open_tables(source, fit, encoding), "save the one to read as a file of its own"
     )
-    first = next((line for line in sample.split("\n") if separator in line), "")
-    reader = csv.reader(
-        (line for _, line in numbered_lines(path, verbatim=True)),
-        delimiter=separator,
-        quoting=csv.QUOTE_MINIMAL if separator != "\t" or _tab_cells_are_quoted(path) else csv.QUOTE_NONE,
-        # Only where it is the file's style: a sentence's own leading space counts in its offsets.
-        skipinitialspace=0 < first.count(separator) == first.count(f"{separator} "),
-        strict=True,
-    )
-    line = 1
-    try:
-        for cells in reader:
-            if line > 1 or not declared:
-                yield line, [*map(unescaped, cells)]
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise error_at(
-            path, line, f"a quoted cell is not closed, or holds a lone quote mark ({error})"
-        ) from None
+    margin, rows = 0, table.rows
+    if table.header is None and isinstance(source, Path):
+        opening = list(islice(rows, HEADER_WITHIN_ROWS))
+        first = next((n for n, (_, cells) in enumerate(opening) if _filled(cells) > 1), 0)
+        starts = (next((n for n, x in enumerate(cells) if x.strip()), 0) for _, cells in opening[first:])
+        margin = min(starts, default=0)
+        rows = chain(opening[first if titles or margin else 0 :], rows)
+    return table._replace(rows=((line, [*map(str.strip, cells[margin:])]) for line, cells in rows))
 
 
-def parquet_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Numbered rows. Class numbers get the names that Hugging Face stores beside them."""
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        with open_bytes(path) as file:
-            table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-            stored = orjson.loads((table.schema_arrow.metadata or {}).get(b"huggingface", b"{}"))
-            classes = {
-                column: dict(enumerate(feature["names"]))
-                for column, feature in stored.get("info", {}).get("features", {}).items()
-                if "names" in feature and column in table.schema_arrow.names
-            }
-            batches = table.iter_batches(batch_size=1024, use_threads=False)
-            for number, record in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-                for column, names in classes.items():
-                    record[column] = names.get(record[column])
-                yield number, record
-    except (pyarrow.ArrowException, OSError) as error:
-        raise UserError(f"{path} is a damaged Parquet file: {error}") from None
-
-
-def _parquet_rows(path: Path) -> Iterator[Row]:
-    for number, record in parquet_records(path):
-        if number == 1:
-            yield 0, list(record)
-        yield number, [cell_text(value) for value in record.values()]
-
-
-@contextmanager
-def _sheets(path: Path) -> Iterator[dict[str, Any]]:
-    import openpyxl
-
-    # openpyxl warns of every style and extension that it does not keep.
-    warnings.filterwarnings("ignore", module="openpyxl")
-    try:
-        with open_bytes(path) as file:
-            if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > MAX_WORKBOOK_BYTES:
-                raise UserError(f"{path} unpacks to more than {MAX_WORKBOOK_BYTES:,} bytes; save it as CSV")
-            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as workbook:
-                for sheet in workbook.worksheets:
-                    sheet.reset_dimensions()  # some programs store a wrong size, which would hide rows
-                yield {sheet.title: sheet for sheet in workbook.worksheets}
-    except UserError:
-        raise
-    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError, ValueError) as error:
-        raise UserError(
-            f"{path} is not a readable xlsx workbook; unpack it if it is a zip ({error})"
-        ) from None
-
-
-def sheet_names(path: Path) -> list[str]:
-    with _sheets(path) as sheets:
-        return list(sheets)
-
-
-def _filled_cells(sheet: Any) -> int:
-    return sum(value is not None for row in islice(sheet.values, 1000) for value in row)
-
-
-def _sheet_rows(path: Path, name: str | None) -> Iterator[Row]:
-    with _sheets(path) as sheets:
-        if name is not None and name not in sheets:
-            raise UserError(f"{path} has no sheet {quote(name)}, only {quote(list(sheets))}")
-        sheet = max(sheets.values(), key=_filled_cells) if name is None else sheets[name]
-        for number, values in enumerate(sheet.values, 1):
-            # Excel escapes the carriage return of a pasted line break, and openpyxl leaves it so.
-            yield number, [cell_text(value).replace("_x000D_", "\r") for value in values]
+def table_rows(path: Path) -> Iterator[Row]:
+    """Every row of delimited text or a workbook, with stripped cells."""
+    return open_table(path, lambda _: 0).rows

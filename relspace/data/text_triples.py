@@ -3,12 +3,13 @@
 import re
 from array import array
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import pyarrow as pa
 
-from relspace.data.facts import cell_rows, role_columns, split_header, tidy_columns
-from relspace.data.files import error_at, quote
+from relspace.data.facts import role_columns, tidy_columns
+from relspace.data.files import quote
+from relspace.data.inputs import Data, one_input
+from relspace.data.tables import bare, open_table
 from relspace.errors import UserError
 
 PATH_COLUMNS = ("path", "dependencypath", "textualrelation", "pattern", "text", "mention")
@@ -23,6 +24,10 @@ def _named_columns(header: list[str]) -> list[int]:
     return role_columns(["relation" if name in PATH_COLUMNS else name for name in header], by_id=True)
 
 
+def _fit(cells: list[str]) -> int:
+    return 3 * (len(_named_columns([*map(bare, cells)])) == 3)
+
+
 def _count(cell: str) -> int:
     if EXPONENT.fullmatch(cell) and float(cell).is_integer():
         return int(float(cell))
@@ -31,9 +36,14 @@ def _count(cell: str) -> int:
     return int(re.sub(r"\D", "", found[1]))
 
 
-def read_text_triples(path: Path, read_path: Callable[[str], str] = str) -> pa.Table:
+def read_text_triples(
+    data: Data, read_path: Callable[[str], str] = str, *, encoding: str | None = None
+) -> pa.Table:
     """Columns head, path, tail and count, which is 1 if not given. `read_path` sees each path once."""
-    header, rows = split_header(cell_rows(path), lambda cells: len(_named_columns(cells)) == 3)
+    origin, given, line, rows, _ = open_table(one_input(data, "text"), _fit, encoding, titles=True)
+    header = [bare(cell) for cell in given or ()]
+    if given and not _fit(given):
+        raise origin.error(line, f"call three of the keys {quote(given)} subject, path and object")
     head, middle, tail, counted, width = 0, 1, 2, 3, 4
     if header:
         (head, middle, tail), width = _named_columns(header), len(header)
@@ -53,11 +63,11 @@ def read_text_triples(path: Path, read_path: Callable[[str], str] = str) -> pa.T
                 if cells[counted] not in numbers:
                     numbers[cells[counted]] = _count(cells[counted])
             except UserError as error:
-                raise error_at(path, line, error) from None
+                raise origin.error(line, error) from None
             counts.append(numbers[cells[counted]])
             yield cells[head], paths[cells[middle]], cells[tail]
 
     columns = tidy_columns(triples())
     if not counts:
-        raise UserError(f"{path} holds no textual triples")
+        raise UserError(f"{origin} holds no textual triples")
     return pa.table([*columns, pa.array(counts, pa.int64())], ["head", "path", "tail", "count"])

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import orjson
 
-from relspace.data.cells import cell_text, escaped, look_like_rows
+from relspace.data.cells import cell_text, escaped, holds_rows
 from relspace.data.files import create_bytes, plain_suffix
 from relspace.errors import UserError
 from relspace.runtime.terminal import escape_controls
@@ -49,17 +49,15 @@ def json_line(record: object) -> bytes:
 def table_line(values: Sequence[object], separator: str = "\t") -> str:
     """One row with its line end. Only a comma-separated row may go on over several lines."""
 
-    def joined(line_breaks: bool) -> str:
-        cells = (escaped(cell_text(value), line_breaks=line_breaks) for value in values)
-        return separator.join(
-            '"' + cell.replace('"', '""') + '"' if separator in cell or '"' in cell or "\n" in cell else cell
-            for cell in cells
-        )
-
-    line = joined(separator == ",")
-    if "\n" in line and look_like_rows(line.split("\n"), separator, len(values)):
-        line = joined(False)
-    return line + "\n"
+    texts = [cell_text(value) for value in values]
+    cells = [escaped(text, line_breaks=separator == ",") for text in texts]
+    if "\n" in "".join(cells) and holds_rows(cells, separator, len(cells)):
+        cells = [*map(escaped, texts)]
+    quoted = (
+        '"' + cell.replace('"', '""') + '"' if separator in cell or '"' in cell or "\n" in cell else cell
+        for cell in cells
+    )
+    return separator.join(quoted) + "\n"
 
 
 def _flat(record: Mapping[str, Any]) -> dict[str, Any]:

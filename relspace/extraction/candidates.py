@@ -3,13 +3,13 @@
 import sys
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import permutations
-from pathlib import Path
 from typing import NamedTuple
 
 from relspace.data.documents import Document, document_files, read_documents
 from relspace.data.files import quote
+from relspace.data.inputs import Data
 from relspace.data.instance import Entity, Instance
 from relspace.data.sentences import split_sentences
 from relspace.data.spans import checked_span
@@ -33,13 +33,15 @@ class Candidate(NamedTuple):
 class Candidates:
     """Iterating reads the documents and fills `counts`."""
 
-    def __init__(self, paths: Sequence[Path], options: TextOptions, device: str | None = None) -> None:
-        self._files, self._options = document_files(paths), options
+    def __init__(
+        self, documents: Data, options: TextOptions, device: str | None = None, encoding: str | None = None
+    ) -> None:
+        self._files, self._options = document_files(documents, encoding), options
         self._types = {kind.casefold() for kind in options.entity_types}
         self._types_seen = set[str]()
         self.counts = Counter(documents=0, bad_documents=0, sentences=0, sentences_too_large=0, pairs=0)
         if options.names:
-            self._find = entities.listed_names(options.names, options.ignore_case)
+            self._find = entities.listed_names(options.names, options.ignore_case, encoding)
         elif options.spacy:
             self._find = entities.spacy_pipeline(options.spacy)
         else:
@@ -99,7 +101,7 @@ class Candidates:
                 if document.text[each.start : each.end].strip()
             ]
             for head, tail in permutations(moved, 2):
-                instance = Instance(text, head, tail, id=document.id)
+                instance = Instance(text, head, tail, id=document.id, inside_words=True)
                 if (head.id or instance.name(head)) != (tail.id or instance.name(tail)):
                     self.counts["pairs"] += 1
                     yield Candidate(instance, document.offset + start)

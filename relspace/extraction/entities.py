@@ -1,11 +1,11 @@
 """Finding entities in raw text: from a list of names, with spaCy, or with a hub NER model."""
 
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from relspace.data.inputs import Data
 from relspace.data.instance import Entity
 from relspace.data.sentences import split_sentences
 from relspace.errors import UserError
@@ -17,11 +17,11 @@ LONGEST_SENTENCE = 2_000
 NOT_FOR_ENTITIES = ["tagger", "morphologizer", "parser", "senter", "attribute_ruler", "lemmatizer"]
 
 
-def listed_names(path: Path, ignore_case: bool) -> Finder:
+def listed_names(names: Data, ignore_case: bool, encoding: str | None = None) -> Finder:
     from relspace.data.facts import read_names, strings
     from relspace.data.names import BLANK_LINE, NameMatcher
 
-    table = read_names(path)
+    table = read_names(names, encoding=encoding)
     matcher = NameMatcher(strings(table.names), ignore_case=ignore_case)
     usable = np.flatnonzero(matcher.spellings >= 0)
     spellings, ids, types = (

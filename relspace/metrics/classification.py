@@ -9,7 +9,7 @@ from typing import Literal, Self, TypeVar
 import numpy as np
 from scipy import sparse
 
-from relspace.data.labels import OFF, no_relation_label
+from relspace.data.labels import NUMBER, OFF, no_relation_label, spelling_key
 from relspace.errors import UserError
 
 T = TypeVar("T", bound=Hashable)
@@ -26,13 +26,18 @@ def undirected(label: str) -> str:
     return DIRECTION.sub("", label)
 
 
-def _spelling(label: str) -> str:
-    return "".join(label.casefold().split())
+def _are_numbers(labels: set[str]) -> bool:
+    return all(map(NUMBER.fullmatch, labels))
 
 
 def check_comparable(gold: set[str], given: set[str]) -> None:
     """Refuses labels that differ only in how they are written, which would score as all wrong."""
-    spellings = {_spelling(label): label for label in given}
+    if gold and given and gold.isdisjoint(given) and _are_numbers(gold) != _are_numbers(given):
+        raise UserError(
+            f"the gold labels are like {min(gold)!r} and the predicted ones like {min(given)!r}; "
+            "give both as names, or both as numbers"
+        )
+    spellings = {spelling_key(label): label for label in given}
     bare = {undirected(label): label for label in given if DIRECTION.search(label)}
     for label in sorted(gold - given):
         if label in bare:
@@ -43,7 +48,7 @@ def check_comparable(gold: set[str], given: set[str]) -> None:
             raise UserError(
                 f"the gold label {label!r} has a direction, and {undirected(label)!r} is predicted"
             )
-        if (other := spellings.get(_spelling(label))) and other not in gold:
+        if (other := spellings.get(spelling_key(label))) and other not in gold:
             raise UserError(f"the gold label {label!r} is predicted as {other!r}; use one spelling")
 
 

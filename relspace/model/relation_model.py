@@ -9,30 +9,33 @@ import numpy as np
 import torch
 
 from relspace.data.instance import Instance
-from relspace.data.json_lines import from_record
-from relspace.data.marked_text import parse_marked
-from relspace.errors import UserError
+from relspace.data.reading import as_instances as as_instances
 from relspace.model.devices import Precision, choose_device, inference_dtype
 from relspace.model.encoder.building import build_encoder
 from relspace.model.encoder.inference import text_vectors
 from relspace.model.folder.stored import StoredModel, load_model
 
 Sentence = str | dict[str, Any] | Instance
-"""Text with <e1> and <e2> tags, a JSON-line record, or an instance."""
+"""Text with <e1> and <e2> tags, a record, or an instance."""
 
 SENTENCES_AT_ONCE = 16384
 
 
-def as_instances(sentences: Iterable[Sentence]) -> list[Instance]:
-    if isinstance(sentences, str | dict):
-        raise UserError("give a list of sentences, even for one")
-    return [
-        parse_marked(each) if isinstance(each, str) else from_record(each) if isinstance(each, dict) else each
-        for each in sentences
-    ]
-
-
 class RelationModel:
+    """An encoder, which turns a sentence with two entities into a vector for the relation between them.
+
+    Args:
+        stored: The model's weights and tokenizer. `relspace.load` and `RelationModel.load` take a folder or
+            a hub name instead.
+        device: cpu, cuda or cuda:N. By default the GPU, if there is one.
+        precision: auto, bf16 or fp32. auto takes bf16 where that is quicker.
+
+    Example:
+        >>> model = RelationModel.load("run/model")
+        >>> model.encode(["<e1>Ada</e1> married <e2>William</e2>."]).shape == (1, model.dimension)
+        True
+    """
+
     def __init__(self, stored: StoredModel, device: str | None = None, precision: Precision = "auto") -> None:
         self.device = choose_device(device)
         encoder = build_encoder(stored.config, stored.weights)
@@ -51,7 +54,20 @@ class RelationModel:
         return 2 * self.encoder.hidden_size
 
     def encode(self, sentences: Iterable[Sentence], *, hide_names: bool = False) -> np.ndarray:
-        """A float32 vector a sentence. With `hide_names`, only the context counts."""
+        """A float32 array with one row of `dimension` numbers for each sentence, in order.
+
+        Args:
+            sentences: Marked strings, dicts or instances, or a DataFrame or a Dataset with a file's columns.
+            hide_names: Replace both entities by blanks, so that only their context counts.
+
+        Raises:
+            UserError: With the position of the first item that is None or NaN or holds a lone surrogate, or
+                whose span is empty, reversed, outside its text or cuts a word.
+
+        Example:
+            >>> row = {"text": "Ada married William.", "head": "Ada", "tail": "William"}
+            >>> first, second = model.encode(["<e1>Bo</e1> wed <e2>Eve</e2>.", row])
+        """
         instances = as_instances(sentences)
         vectors = np.empty((len(instances), self.dimension), np.float32)
         for start in range(0, len(instances), SENTENCES_AT_ONCE):

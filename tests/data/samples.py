@@ -3,11 +3,13 @@
 import csv
 import io
 import json
+from pathlib import Path
 
 from relspace.data.marked_text import to_marked
 from relspace.data.options import ReadOptions
 from relspace.data.reading import ReadReport, read_instances
 
+CASES = Path(__file__).with_name("cases")
 # Sentence, head, tail, relation. Words are set apart by single spaces, as the token formats need.
 ROWS = [
     ("Ada Lovelace , a mathematician , married William King .", "Ada Lovelace", "William King", "spouse"),

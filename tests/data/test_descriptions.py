@@ -43,7 +43,9 @@ def test_a_label_is_its_own_name_where_there_is_no_other(tmp_path):
         ("a.tsv", "P26\tspouse\n\tchild\n", "line 2.*no label"),
         ("a.tsv", "A title\nP26\tspouse\nP40\tchild\n", "line 1.*no name"),
         ("a.json", '{"P26": 3}', "as text"),
-        ("a.json", '["spouse"]', "one JSON object"),
+        ("a.json", '{"P26": "spouse", "P26": "wife"}', "twice"),
+        ("a.tsv", "born in\tone\nBorn_in\ttwo\n", "line 2.*twice"),
+        ("a.csv", "label,a,b,c\nP26,spouse,wed,x\n", "line 1: call the columns"),
         ("a.json", '{"P26": ', "not valid JSON"),
         ("a.csv", "label,name\n", "no relation"),
     ],
@@ -51,6 +53,29 @@ def test_a_label_is_its_own_name_where_there_is_no_other(tmp_path):
 def test_bad_files_are_named(tmp_path, name, content, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, name, content)
+
+
+@pytest.mark.parametrize("header", ["relation,explanation", "Relation,What it means", "code,definition"])
+def test_a_header_is_no_class(tmp_path, header):
+    found = read(tmp_path, "a.csv", f"{header}\nfounded,the person started it\nborn in,place of birth\n")
+    assert [each.text for each in found.values()] == [
+        "X founded Y . the person started it",
+        "X born in Y . place of birth",
+    ]
+
+
+def test_a_class_is_no_header(tmp_path):
+    assert list(read(tmp_path, "a.csv", "title,job title\nclass,kind\nlabel,record label\n")) == [
+        "title",
+        "class",
+        "label",
+    ]
+
+
+def test_wordings_and_symmetry_are_left_to_others():
+    entries = {"P26": {"name": "spouse", "description": "married to, or was", "wordings": ["X wed Y"]}}
+    assert read_descriptions(entries | {"P40": {"name": "child", "symmetric": False}}) == EXPECTED
+    assert read_descriptions({"wed": {"wordings": ["X wed Y"]}}) == {"wed": describe("wed")}
 
 
 def test_data_may_call_a_relation_by_its_name():

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from relspace.data import documents, json_stream
+from relspace.data import documents
 from relspace.data.documents import Document, document_files, read_documents
 from relspace.errors import UserError
+from tests.data.samples import CASES
 
 RECORDS = [{"id": "a", "text": "One, two.\n\nThree."}, {"id": "b", "text": "넷"}]
 EXPECTED = [Document(record["id"], record["text"]) for record in RECORDS]
@@ -66,7 +67,7 @@ def test_the_parts_of_a_long_document_make_it_whole(tmp_path_factory, text):
         ("d.jsonl", LINES.encode() + b'{"text": "cut', "line 3: broken JSON"),
         ("d.jsonl", LINES.encode() + b'{"story": "x"}', r"line 3: .*\['story'\].*--text-field"),
         ("d.jsonl", b'{"text": 5}', "line 1: 'text' is not text"),
-        ("d.jsonl", b"[1]", "line 1: .* not a JSON object"),
+        ("d.jsonl", b"[1]", "line 1.*: 1 is not a JSON object"),
         ("d.json", b'[{"text": "a"}, {"te', "line 1: broken JSON"),
         ("d.csv", b"id,text\n1,a,b\n", "line 2: the row has 3 cells"),
         ("d.txt", "text".encode("utf-16-le"), "not UTF-8"),
@@ -84,25 +85,44 @@ def read_on(path):
     return list(read_documents(document_files([path]), None, errors.append)), list(map(str, errors))
 
 
-NESTED = [{"id": name, "text": f"Of {name}.", "spans": [{"text": "x"}, {"text": "y"}]} for name in "abcd"]
-LAYOUTS = {
-    "lines": "\n".join(map(json.dumps, NESTED)),
-    "one line": json.dumps(NESTED),
-    "a member a line": "[\n" + ",\n".join(map(json.dumps, NESTED)) + "\n]",
-    "indented": json.dumps(NESTED, indent=2),
-}
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("victim", "abd")
 @pytest.mark.parametrize("broken", [b'"cut', b'"a "b" c"', b'"\xff"', b'"\\ud83d"', b"7", b"[", b""])
-def test_a_broken_json_record_costs_only_itself(tmp_path, monkeypatch, layout, victim, broken):
-    monkeypatch.setattr(json_stream, "BLOCK_CHARACTERS", 16)
-    (path := tmp_path / "d.json").write_bytes(
-        LAYOUTS[layout].encode().replace(f'"Of {victim}."'.encode(), broken)
-    )
-    found, errors = read_on(path)
-    assert found == [(name, f"Of {name}.", 0) for name in "abcd" if name != victim] and len(errors) == 1
+def test_a_broken_json_line_costs_only_itself(tmp_path, broken):
+    (path := tmp_path / "d.jsonl").write_bytes(b'{"id": "z", "text": %s}\n%s' % (broken, LINES.encode()))
+    found, (error,) = read_on(path)
+    assert found == EXPECTED and "line 1:" in error
+
+
+MANY = "".join(json.dumps({"text": f"Text {n * n}."}) + "\n" for n in range(30_000)).encode()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("d.jsonl.gz", gzip.compress(MANY)[:-9000], "damaged gzip"),
+        ("d.txt.gz", gzip.compress(b"Words. " + MANY)[:-9000], "damaged gzip"),
+        ("d.txt", b"Words. " + MANY + b"\xff", "not UTF-8"),
+        ("d.json", b'[{"text": "a"}, {"text": }, {"text": "c"}]', "broken JSON"),
+        ("d.csv", b'id,text\na,"x" y\nb,Two\n', "line 2: a quoted cell"),
+        ("d.csv", (CASES / "tables/docs_quotes.csv").read_bytes(), "line 2: .* runs on to line 4"),
+    ],
+    ids=range(6),
+)
+def test_a_file_that_cannot_be_read_to_its_end_fails(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        read_on(tmp_path / name)
+
+
+def test_a_text_file_in_another_encoding_is_one_document(tmp_path):
+    (tmp_path / "a.txt").write_bytes("Café.".encode("cp1252"))
+    (tmp_path / "b.txt").write_text("Two.")
+    found, (error,) = read_on(tmp_path)
+    assert found == [("b.txt", "Two.", 0)] and "--encoding" in error
+    assert next(read_documents(document_files(tmp_path, "cp1252"))).text == "Café."
+
+
+def test_every_sheet_is_read():
+    assert [each.id for each in read(CASES / "tables/docs_two_sheets.xlsx")] == ["d1", "d2", "d3"]
 
 
 def test_a_line_that_is_cut_short_leaves_the_next_one_and_its_number(tmp_path):
@@ -110,24 +130,10 @@ def test_a_line_that_is_cut_short_leaves_the_next_one_and_its_number(tmp_path):
     assert read_on(path)[0] == [("wiki_00:3", "a", 0), ("wiki_00:4", "b", 0)]
 
 
-@pytest.mark.parametrize("separator", [b",", b";"])
-@pytest.mark.parametrize("broken", [b'"open', b'"a "b" c"', b"caf\xe9", b"x,y", b'"a" b\nmore\nlines'])
-def test_a_broken_table_row_costs_only_itself(tmp_path, separator, broken):
-    content = b'id,text\na,One\nb,%s\nc,Two\n\nd,"Three\nlines"\n' % broken
-    (path := tmp_path / "d.csv").write_bytes(content.replace(b",", separator))
+def test_a_row_with_too_many_cells_costs_only_itself(tmp_path):
+    (path := tmp_path / "d.csv").write_text('id,text\na,too,wide\nb,"Yes, two\nlines, at 1,000 feet"\n')
     found, (error,) = read_on(path)
-    assert found == [("a", "One", 0), ("c", "Two", 0), ("d", "Three\nlines", 0)] and "line 3:" in error
-
-
-def test_two_broken_rows_in_a_row_cost_only_themselves(tmp_path):
-    (path := tmp_path / "d.csv").write_text('id,text\na,too,wide\nb,"x" y\nc,Two\n')
-    found, errors = read_on(path)
-    assert found == [("c", "Two", 0)] and len(errors) == 2
-
-
-def test_quotes_in_a_tab_separated_file_stay_text_after_a_bad_byte(tmp_path):
-    (path := tmp_path / "d.tsv").write_bytes(b'id\ttext\na\t\xff\nb\t"Yes," he said\n')
-    assert read_on(path)[0] == [("b", '"Yes," he said', 0)]
+    assert found == [("b", "Yes, two\nlines, at 1,000 feet", 0)] and "line 2:" in error
 
 
 def test_files_of_one_name_get_different_ids(tmp_path):

@@ -28,7 +28,7 @@ def test_a_class_taken_as_no_relation_is_told_and_can_be_kept(caplog):
     assert choose_no_relation(["spouse", "NA"]) == "NA" and not caplog.text
     assert choose_no_relation(["spouse", "other"], OFF) is None and not caplog.text
     assert choose_no_relation(["spouse", "other"]) == "other"
-    assert "'other' is taken as no relation" in caplog.text and "'off'" in caplog.text
+    assert "'other' is taken as no relation" in caplog.text and "--no-relation off" in caplog.text
     assert Metric.for_labels([("spouse",), ("other",)], OFF) == Metric("accuracy")
 
 

@@ -157,11 +157,11 @@ def test_labels_can_be_renamed(tmp_path, names):
     assert [instance.labels for instance in instances] == [("spouse",), ("knows",)]
 
 
-def test_counts_go_to_standard_error_without_a_report(tmp_path, capsys):
+def test_counts_are_logged_without_a_report(tmp_path, caplog):
     list(read_instances(write(tmp_path / "clean.jsonl", LINE)))
-    assert capsys.readouterr().err == ""
+    assert caplog.text == ""
     list(read_instances(write(tmp_path / "a.jsonl", "{\n" + LINE), ReadOptions(skip_bad_rows=True)))
-    assert "bad rows skipped: 1; first skipped: " in capsys.readouterr().err
+    assert "bad rows skipped: 1; first skipped: " in caplog.text
 
 
 def test_a_folder_is_its_data_files_in_order(tmp_path):

@@ -5,8 +5,12 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from relspace.data.tables import table_rows
+from relspace.data.tables import open_table
 from tests.data.samples import write
+
+
+def table_rows(path):
+    return open_table(path, lambda _: 0).rows
 
 
 @pytest.mark.parametrize(
@@ -37,7 +41,7 @@ def test_typed_cells_become_the_text_that_a_person_sees(tmp_path):
     sheet.append(list(record.values()))
     book.save(tmp_path / "t.xlsx")
     for name in ("t.parquet", "t.xlsx"):
-        header, row = (cells for _, cells in table_rows(tmp_path / name))
+        _, header, _, ((_, row),), _ = open_table(tmp_path / name, lambda cells: cells.count("name"))
         assert (header, row[:3], "".join(row[3:])) == (list(record), ["Ada", "1815", "1815-12-10"], "")
 
 

@@ -6,9 +6,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from relspace.data.cells import escaped, unescaped
+from relspace.data.instance import Entity, Instance
+from relspace.data.json_lines import to_record
 from relspace.data.writing import json_line, table_line, write_rows
 from relspace.errors import UserError
 from relspace.runtime.terminal import CONTROLS
+from tests.data.samples import read
 
 TEXTS = st.text("a1 '\"\\=+-@,;\t\n\r\x1b\x9b\u202e", max_size=8)
 
@@ -48,3 +51,21 @@ def test_other_names_are_refused(tmp_path, name):
     with pytest.raises(UserError, match="names no format"):
         write_rows(tmp_path / name, [{"a": 1}])
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["a.jsonl.gz", "a.json", "a.csv", "a.tsv.gz", "a.parquet"])
+@given(texts=st.lists(TEXTS, min_size=2, max_size=4), labels=st.sampled_from([(), ("=r",), ("a", "b")]))
+def test_instances_are_read_back_unchanged(tmp_path_factory, name, texts, labels):
+    path = tmp_path_factory.getbasetemp() / name
+    written = [
+        Instance(
+            f"{x} -A, B{x}",
+            Entity(len(x) + 1, len(x) + 3, "Q1"),
+            Entity(len(x) + 5, len(x) + 6),
+            labels,
+            f"@{x}z",
+        )
+        for x in texts
+    ]
+    write_rows(path, map(to_record, written))
+    assert read(path)[0] == written

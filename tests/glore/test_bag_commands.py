@@ -141,7 +141,7 @@ def test_scores_depend_on_neither_labels_nor_repeats_nor_order_nor_batches(folde
 
 def test_path_sums_equal_a_plain_sum_and_a_bag_without_a_path_stays(folder):
     model, rows = BagModel.load(folder / "model"), list(pairs("c", 4))
-    rows[-1].tail = Entity(0, 1, "on the head's word")
+    rows[-1].tail, rows[-1].inside_words = Entity(0, 1, "on the head's word"), True
     bags, paths = Bags.of(rows, paths=True), model.paths
     expected = np.zeros((4, 4))
     for bag, path in zip(bags.owners[:-1], bags.paths, strict=False):

@@ -1,13 +1,11 @@
 import sys
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import orjson
 
 from relspace.apps.output.json_list import print_list
-from relspace.data.files import create_bytes
+from relspace.data.writing import json_line, output_format, write_rows
 from relspace.errors import UserError
 from relspace.extraction.options import TextOptions
 from relspace.model.folder.source import check_model
@@ -21,20 +19,22 @@ FORCED_CHOICE = (
 
 @dataclass
 class Arguments:
-    """Find entities in raw documents, classify every directed pair, and write the triples as JSON lines."""
+    """Find entities in raw documents, classify every directed pair, and write the triples."""
 
     model: str
     """A model with a head, from `relspace finetune`."""
     text: list[Path]
     """Documents: text files, JSON lines, Parquet or tables, or folders of them."""
     out: Path | None = None
-    """The file to write, gzipped if its name ends in .gz. By default, standard output."""
+    """A .jsonl, .json, .csv or .tsv file, each also with .gz, or .parquet. By default, standard output."""
     min_score: float | None = None
     """The lowest probability kept. By default 0, or 0.5 if the model has no label for no relation."""
     overwrite: bool = False
     """Replace --out if it exists."""
     device: str | None = None
     """cpu, cuda or cuda:N. By default, the GPU if there is one."""
+    encoding: str | None = None
+    """Of the text files, such as cp1252 or utf-16. UTF-8 by default."""
     json: bool = False
     """Print one JSON value: the counts with --out, and otherwise the list of triples."""
     entities: TextOptions = field(default_factory=TextOptions)
@@ -48,11 +48,8 @@ def check(arguments: Arguments) -> None:
         raise UserError(f"--min-score is a probability from 0 to 1, not {arguments.min_score}")
     if arguments.out:
         check_output_file(arguments.out, [*arguments.text, arguments.entities.names], arguments.overwrite)
+        output_format(arguments.out)
     check_model(arguments.model)
-
-
-def write(triples: Iterable[dict[str, Any]], file: Any) -> int:
-    return sum(bool(file.write(orjson.dumps(triple, option=orjson.OPT_APPEND_NEWLINE))) for triple in triples)
 
 
 def run(arguments: Arguments) -> None:
@@ -64,15 +61,14 @@ def run(arguments: Arguments) -> None:
     model = Classifier.load(arguments.model, arguments.device)
     if model.no_relation is None:
         print(FORCED_CHOICE, file=sys.stderr)
-    candidates = Candidates(arguments.text, arguments.entities, arguments.device)
+    candidates = Candidates(arguments.text, arguments.entities, arguments.device, arguments.encoding)
     triples = extract(model, candidates, arguments.min_score)
     if out := arguments.out:
-        with create_bytes(out) as file:
-            count = write(triples, file)
+        count = write_rows(out, triples)
         if arguments.json:
             print(orjson.dumps({"triples": count, **candidates.counts}).decode())
     elif arguments.json:
         count = print_list(triples)
     else:
-        count = write(triples, sys.stdout.buffer)
+        count = sum(bool(sys.stdout.buffer.write(json_line(triple))) for triple in triples)
     print(f"{count:,} triples from {candidates.summary()}", file=sys.stderr)

@@ -56,7 +56,7 @@ def _describe(found: dict[str, Any], notes: str) -> Iterator[str]:
 
 
 def run(arguments: Arguments) -> None:
-    from relspace.data.formats.source import peek
+    from relspace.data.inputs import peek
     from relspace.data.marked_text import to_marked
     from relspace.data.reading import ReadReport, check_readable, read_instances
 

@@ -3,8 +3,8 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-from relspace.apps.fitting import MetricFlag, check_files
 from relspace.apps.output.scores import (
     check_plot,
     headline,
@@ -13,6 +13,7 @@ from relspace.apps.output.scores import (
     print_table,
     printable,
 )
+from relspace.data.folders import check_readable
 
 
 @dataclass
@@ -23,37 +24,31 @@ class Arguments:
     """The key. Several labels for one id go in further columns."""
     predicted: Path
     """The answers, in any order. An id without an answer counts as missed."""
-    metric: MetricFlag = None
+    metric: Literal["accuracy", "micro-f1", "macro-f1", "semeval"] | None = None
     """By default what the field uses for such labels."""
     no_relation: str | None = None
-    """The label that means no relation, if it has none of the usual names."""
+    """The label that means no relation, if it has none of the usual names; `off` if there is none."""
     plot: Path | None = None
     """Draw the confusion matrix in this .png, .svg or .pdf file."""
+    encoding: str | None = None
+    """Of the two files, such as cp1252 or utf-16. UTF-8 by default."""
     json: bool = False
     """Print one JSON object."""
 
 
 def run(arguments: Arguments) -> None:
-    from relspace.data.answers import read_answers
-    from relspace.data.labels import no_relation_label
-
     check_plot(arguments.plot)
-    check_files(arguments.gold, arguments.predicted)
-    key = read_answers(arguments.gold)
-    answers = read_answers(arguments.predicted, key)
+    check_readable([arguments.gold, arguments.predicted])
+    from relspace.metrics.classification import confusions
+    from relspace.metrics.scoring import score_answers
 
-    from relspace.metrics.classification import Metric, check_comparable, confusions, no_relation_alias
-    from relspace.metrics.report import score_report
-
-    gold, predicted = list(key.values()), [answers.get(each, ()) for each in key]
-    wanted, given = ({label for row in rows for label in row} for rows in (gold, predicted))
-    check_comparable(wanted, given)
-    no_relation = no_relation_label(wanted | given, arguments.no_relation)
-    if alias := no_relation_alias(given, wanted, arguments.no_relation):
-        predicted = [tuple(alias.get(label, label) for label in row) for row in predicted]
-        (no_relation,) = alias.values()
-    report = score_report(Metric.for_labels(gold, no_relation, arguments.metric), gold, predicted)
-    report |= {"answered": len(answers), "unknown_labels": sorted(given - wanted - set(alias))}
+    report, gold, predicted = score_answers(
+        arguments.gold,
+        arguments.predicted,
+        metric=arguments.metric,
+        no_relation=arguments.no_relation,
+        encoding=arguments.encoding,
+    )
     if arguments.plot:
         plot_confusions(arguments.plot, confusions(gold, predicted), headline(report))
     if arguments.json:
@@ -68,6 +63,6 @@ def run(arguments: Arguments) -> None:
         print_table(("evaluation", "precision", "recall", "F1"), rows)
         print()
     print_scores(report)
-    print(f"answered: {len(answers):,} of {len(key):,}")
+    print(f"answered: {report['answered']:,} of {len(gold):,}")
     if unknown := report["unknown_labels"]:
         print(f"answers that the key never has: {printable(', '.join(unknown))}")

@@ -12,7 +12,8 @@ from relspace.data.instance import Entity, Instance
 from relspace.data.json_lines import parse_record
 from relspace.data.labels import as_labels, tidy
 from relspace.data.marked_text import is_marked, parse_marked
-from relspace.data.mentions import choose_pair, nearest, occurrences
+from relspace.data.mentions import first_apart, nearest, occurrences
+from relspace.data.spans import Span
 from relspace.errors import UserError
 
 SEMEVAL_SENTENCE = re.compile(r'\s*(\d+)\s+"([^\t]*)"\s*')
@@ -35,6 +36,13 @@ def parse_chemprot_markers(text: str) -> Instance:
     return parse_marked(text)
 
 
+def _first_mentions(heads: Sequence[Span], tails: Sequence[Span]) -> tuple[Span, Span]:
+    """A dialogue's labels hold for the whole, so each argument is marked where it enters."""
+    if tails[0][1] - tails[0][0] > heads[0][1] - heads[0][0]:
+        return first_apart(heads, tails, tails[:1]), tails[0]
+    return heads[0], first_apart(tails, heads, heads[:1])
+
+
 def parse_dialogre(dialogue: Sequence[Any], counts: Counts) -> list[Instance]:
     """`[turns, pairs]`. An argument that the dialogue lacks is appended, so that no pair is lost.
 
@@ -53,7 +61,7 @@ def parse_dialogre(dialogue: Sequence[Any], counts: Counts) -> list[Instance]:
             places.append(found)
         counts["appended"] += text is not spoken
         counts["ambiguous"] += any(len(found) > 1 for found in places)
-        head, tail = choose_pair(*places)
+        head, tail = _first_mentions(*places)
         labels, trigger = as_labels(pair.get("r")), None
         for label, words in zip_longest(pair.get("r") or (), pair.get("t", ())):
             if words and (found := occurrences(spoken, words)):
@@ -72,10 +80,10 @@ def parse_dialogre(dialogue: Sequence[Any], counts: Counts) -> list[Instance]:
     return instances
 
 
-def semeval_records(path: Path) -> Iterator[tuple[int, list[str]]]:
+def semeval_records(path: Path, encoding: str | None) -> Iterator[tuple[int, list[str]]]:
     """Each sentence's line with the line after it, which is its label; comments are passed over."""
     first, lines = 0, list[str]()
-    for number, line in numbered_lines(path):
+    for number, line in numbered_lines(path, encoding):
         if line.lstrip().startswith("Comment:"):
             continue
         if len(lines) == 2 or (lines and (_NUMBERED.match(line) or is_marked(line))):
@@ -112,6 +120,8 @@ def continual_fewrel_names(path: Path) -> dict[str, str]:
 
 def parse_continual_fewrel(cells: Sequence[str], counts: Counts, names: dict[str, str]) -> list[Instance]:
     label, _, text, head, head_words, tail, tail_words, head_id, tail_id = (cell.strip() for cell in cells)
+    if names and label not in names:
+        raise UserError(f"the label {label} has no line in relation_name.txt")
     record = {
         "token": text.split(" "),
         "h": [head, head_id, [list(map(int, head_words.split()))]],

@@ -1,16 +1,21 @@
 """Which column of a table, or key of a flat record, holds what."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain, product
+from typing import Any
 
+from relspace.data.cells import cell_text
 from relspace.data.files import quote
+from relspace.data.labels import OFF, without_zero_fraction
 from relspace.data.options import ReadOptions
-from relspace.errors import UserError
+from relspace.data.tables import bare, find_column
+from relspace.errors import UserError, flag
 
 # Usual names, compared by their letters and digits alone. Of several present, the first listed wins.
+WORD_LISTS = ("token", "tokens", "words")
 TEXT = (
     *("text", "sentence", "sent", "token", "tokens", "markedtext", "sentencetext"),
     *("context", "content", "input", "words", "문장", "句子", "文本"),
@@ -31,7 +36,7 @@ ENTITY_FIELDS = {
     "name": ("", "name", "text", "word", "mention"),
     "start": tuple(name for unit in _UNITS for name in (f"start{unit}", f"{unit}start", f"begin{unit}")),
     "end": tuple(name for unit in _UNITS for name in (f"end{unit}", f"{unit}end")),
-    "span": ("span", "pos", "offsets", "position"),
+    "span": ("span", "pos", "offsets", "position", "offset", "charspan"),
     "id": ("id", "uri", "qid"),
     "type": ("type", "ner"),
 }
@@ -39,6 +44,17 @@ ENTITY_NAMES = frozenset(
     role + entity + suffix
     for role, entity, suffix in product(chain(*ROLES), ("", "entity"), chain(*ENTITY_FIELDS.values()))
 )
+
+_LIKE_OFFSETS = re.compile(r"start|begin|end|offset|span|pos|idx|index|loc|from|to$")
+_NUMBERS = re.compile(r"[\s\[(]*(\d+)(?:\.0|[-,:;\s]+\d+)*[\s\])]*")
+_LIKE_SWAP = re.compile(
+    r"(is|rel|relation)?(invert(ed)?|inverse|reversed?|swap(ped)?|flip(ped)?|dir(ection)?|order)"
+    r"(rel|relation|pair|args|entities|direction)?"
+)
+# In lower case, and without spaces and brackets.
+_KEEPS = {"", "0", "false", "no", "n", "right", "forward", "e1,e2", "e1->e2", "e1-e2", "->", "l2r"}
+_SWAPS = {"1", "true", "yes", "y", "left", "backward", "e2,e1", "e2->e1", "e2-e1", "<-", "r2l"}
+_SWAPS |= {"reverse", "reversed", "inverse", "inverted"}
 
 
 @dataclass(frozen=True)
@@ -65,49 +81,36 @@ class Columns:
     trigger: str | None
 
 
-def bare(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
-
-
-@lru_cache(maxsize=16)
-def _bare_names(header: tuple[str, ...]) -> list[str]:
-    return [bare(column) for column in header]
-
-
-def find(header: Sequence[str], names: Iterable[str]) -> str | None:
-    keys = _bare_names(tuple(header))
-    for name in names:
-        if keys.count(name) > 1:
-            raise UserError(f"two columns are named {quote(header[keys.index(name)])}; rename one")
-        if name in keys:
-            return header[keys.index(name)]
-    return None
-
-
 @lru_cache(maxsize=256)
 def entity_columns(header: tuple[str, ...], role: str = "") -> EntityColumns:
     """The columns named after `role`; without one, the keys of an entity that is an object of its own."""
     prefixes = (role, f"{role}entity")
+    known = set(map(bare, header)) - {""}
     return EntityColumns(
         **{
-            field: find(header, filter(None, (prefix + suffix for suffix in suffixes for prefix in prefixes)))
+            field: find_column(header, [name for x in suffixes for y in prefixes if (name := y + x) in known])
             for field, suffixes in ENTITY_FIELDS.items()
         }
     )
 
 
+def _offset_columns(options: ReadOptions) -> list[str]:
+    names = [] if options.offset_columns in (None, OFF) else str(options.offset_columns).split(",")
+    if len(names) not in (0, 2, 4):
+        raise UserError(
+            f"{flag('offset_columns')} takes HEAD_START,HEAD_END,TAIL_START,TAIL_END, "
+            "or two columns that each hold a start or a span"
+        )
+    return names
+
+
 def flagged_columns(options: ReadOptions) -> list[str]:
-    offsets = options.offset_columns.split(",") if options.offset_columns else []
-    if offsets and len(offsets) != 4:
-        raise UserError("--offset-columns takes four names: HEAD_START,HEAD_END,TAIL_START,TAIL_END")
-    return [
-        *filter(None, (options.text_column, options.head_column, options.tail_column, options.label_column)),
-        *offsets,
-    ]
+    named = (options.text_column, options.head_column, options.tail_column, options.label_column)
+    return [*filter(None, named), *_offset_columns(options)]
 
 
-def _flagged(header: Sequence[str], name: str) -> str:
-    column = name if name in header else find(header, [bare(name)])
+def flagged(header: Sequence[str], name: str) -> str:
+    column = name if name in header else find_column(header, [bare(name)])
     if column is None:
         raise UserError(f"there is no column {quote(name)}; the columns are {quote(list(header))}")
     return column
@@ -118,28 +121,103 @@ def _entities(header: tuple[str, ...], options: ReadOptions) -> list[EntityColum
     pair = max(
         usual, key=lambda pair: (sum(entity.locates for entity in pair), pair != [EntityColumns()] * 2)
     )
-    offsets = flagged_columns(options)[-4:] if options.offset_columns else None
+    offsets = [flagged(header, name) for name in _offset_columns(options)]
     for side, name in enumerate((options.head_column, options.tail_column)):
-        if name and (column := _flagged(header, name)) != pair[side].name:
+        if name and (column := flagged(header, name)) != pair[side].name:
             # Offsets under the usual names may belong to another entity; those named after this one do not.
             own = entity_columns(header, bare(column))
-            pair[side] = replace(own if pair[side].name or own.start else pair[side], name=column)
-        if offsets:
-            start, end = (_flagged(header, name) for name in offsets[2 * side : 2 * side + 2])
-            pair[side] = replace(pair[side], start=start, end=end, span=None)
+            pair[side] = replace(own if pair[side].name or own.start or own.span else pair[side], name=column)
+        if options.offset_columns:
+            start, end = offsets[2 * side : 2 * side + 2] if len(offsets) == 4 else (None, None)
+            pair[side] = replace(
+                pair[side], start=start, end=end, span=offsets[side] if len(offsets) == 2 else None
+            )
     return pair
 
 
-def find_columns(header: Sequence[str], options: ReadOptions, marked: str | None = None) -> Columns:
-    """`marked` is the column whose values carry entity markers, if any does."""
-    text = _flagged(header, options.text_column) if options.text_column else marked or find(header, TEXT)
-    if text is None:
-        raise UserError(f"no column holds the sentence; name one of {quote(list(header))} with --text-column")
-    head, tail = _entities(tuple(header), options)
-    if text != marked and not (head.locates and tail.locates):
-        raise UserError(
-            f"the columns {quote(list(header))} do not give both entities; mark them with <e1> and <e2>, "
-            "or use --head-column and --tail-column, or --offset-columns"
+def _no_entities(header: Sequence[str], records: Sequence[dict[str, Any]], text: str) -> UserError:
+    """Advises options only where the rows have columns that they could name."""
+    plain = [key for key in header if key != text and not any(type(x.get(key)) is dict for x in records)]
+    plain = [key for key in plain if not any("{" in cell_text(x.get(key))[:2] for x in records)]
+    plain = [key for key in plain if bare(key) not in (*LABEL, *ROW_ID)]
+    if len(plain) > 1:
+        advice = (
+            f"name them with {flag('head_column')} and {flag('tail_column')}, or {flag('offset_columns')}"
         )
-    label = _flagged(header, options.label_column) if options.label_column else find(header, LABEL)
-    return Columns(text, head, tail, label, find(header, ROW_ID), find(header, TRIGGER))
+    elif any(type(value) in (list, dict) for value in records[0].values()):
+        advice = f"the first row is {quote(records[0])}, in no layout that is known"
+    else:
+        advice = "mark them with <e1> and <e2>, or find them in the raw text with `relspace extract`"
+    return UserError(f"the columns {quote(list(header))} do not give both entities; {advice}")
+
+
+def _check_no_offsets_unused(columns: Columns, records: Sequence[dict[str, Any]]) -> None:
+    def holds_offsets(key: str) -> bool:
+        cells = [(cell_text(x[key]), len(cell_text(x.get(columns.text)))) for x in records if key in x]
+        numbers = [(_NUMBERS.fullmatch(cell), length) for cell, length in cells if cell]
+        return bool(numbers) and all(found and int(found[1]) <= 4 * length for found, length in numbers)
+
+    used = {columns.label, columns.id, *vars(columns.head).values(), *vars(columns.tail).values()}
+    keys = dict.fromkeys(key for record in records for key in record if key not in used)
+    unused = [key for key in keys if _LIKE_OFFSETS.search(bare(key)) and holds_offsets(key)]
+    if len(unused) > 1:
+        raise UserError(
+            f"the columns {quote(unused)} look like offsets; name the head's and the tail's with "
+            f"{flag('offset_columns')}, or set {flag('offset_columns', OFF)} to find the entities by name"
+        )
+
+
+def find_columns(
+    records: Sequence[dict[str, Any]], options: ReadOptions, marked: str | None = None
+) -> Columns:
+    """`marked` is the column whose values carry entity markers, if any does."""
+    header = tuple(dict.fromkeys(key for record in records for key in record))
+    text = (
+        flagged(header, options.text_column) if options.text_column else marked or find_column(header, TEXT)
+    )
+    if text is None:
+        texts = [key for key in header if any(type(x.get(key)) is str and " " in x[key] for x in records)]
+        advice = f"name one with {flag('text_column')}" if texts else f"the first row is {quote(records[0])}"
+        raise UserError(f"no column holds the sentence among {quote(list(header))}; {advice}")
+    head, tail = _entities(header, options)
+    if text != marked and not (head.locates and tail.locates):
+        raise _no_entities(header, records[:20], text)
+    label = flagged(header, options.label_column) if options.label_column else find_column(header, LABEL)
+    columns = Columns(text, head, tail, label, find_column(header, ROW_ID), find_column(header, TRIGGER))
+    if text != marked and not options.offset_columns and not all(x.start or x.span for x in (head, tail)):
+        _check_no_offsets_unused(columns, records)
+    return columns
+
+
+def _direction(value: object) -> str:
+    return without_zero_fraction(re.sub(r"[\s()]", "", cell_text(value).lower()))
+
+
+def swaps(value: object) -> bool:
+    if (word := _direction(value)) not in _SWAPS and word not in _KEEPS:
+        raise UserError(f"{quote(value)} does not say whether to swap head and tail; use 1 and 0")
+    return word in _SWAPS
+
+
+def likely_swap_column(records: Sequence[dict[str, Any]]) -> str | None:
+    for key in dict.fromkeys(key for record in records for key in record):
+        if _LIKE_SWAP.fullmatch(bare(key)):
+            words = {_direction(record.get(key)) for record in records} - {""}
+            if words and (words <= _SWAPS | _KEEPS or (bare(key) != "order" and words & _SWAPS)):
+                return key
+    return None
+
+
+def find_swap_column(records: Sequence[dict[str, Any]], options: ReadOptions) -> str | None:
+    """A column that may swap the pair is neither used nor ignored unasked."""
+    header = list(dict.fromkeys(key for record in records for key in record))
+    if options.swap_column == OFF:
+        return None
+    if options.swap_column and (column := find_column(header, [bare(options.swap_column)])):
+        return column
+    if column := likely_swap_column(records):
+        raise UserError(
+            f"the column {quote(column)} may say that head and tail change places; to swap them where it is "
+            f"1, true or left, set {flag('swap_column', column)}, or else {flag('swap_column', OFF)}"
+        )
+    return None

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Sized
 from itertools import permutations
 from typing import Any
 
@@ -40,6 +40,11 @@ def _entity(text: str, words: Sequence[str], start: int, end: int, kind: object)
     return Entity(*checked_span(text, *word_span(words, start, end, "entity"), "entity"), type=tidy(kind))
 
 
+def check_pair_count(entities_by_sentence: Iterable[Sized]) -> None:
+    if sum(len(entities) * (len(entities) - 1) for entities in entities_by_sentence) > MAX_PAIRS_IN_ROW:
+        raise UserError(f"the row has more than the limit of {MAX_PAIRS_IN_ROW:,} entity pairs")
+
+
 def _pair_up(
     sentences: list[Sentence],
     facts: list[Fact] | None,
@@ -50,8 +55,7 @@ def _pair_up(
     """One instance for each ordered pair in each sentence; unlabelled if the row states no `facts`.
 
     If the `document` has a name, they get ids."""
-    if sum(len(entities) * (len(entities) - 1) for _, entities in sentences) > MAX_PAIRS_IN_ROW:
-        raise UserError(f"the row has more than the limit of {MAX_PAIRS_IN_ROW:,} entity pairs")
+    check_pair_count(entities for _, entities in sentences)
     stated = defaultdict(list)
     for head, tail, label in facts or ():
         stated[head, tail].append(label)

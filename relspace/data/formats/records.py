@@ -1,100 +1,114 @@
 """Telling the format of JSON, Parquet or table records by their keys."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from relspace.data.formats import benchmarks, distant, entity_pairs
-from relspace.data.formats.columns import LABEL, find, flagged_columns
-from relspace.data.formats.layouts import find_layout
+from relspace.data.formats import benchmarks, distant, entity_pairs, tools
+from relspace.data.formats.columns import LABEL, find_swap_column, flagged_columns, swaps
+from relspace.data.formats.flat_records import IN_CHARACTERS, IN_TEXT, IN_WORD_LIST, FlatParser
 from relspace.data.formats.source import Counts, Parser
 from relspace.data.instance import Instance
-from relspace.data.json_lines import Record, parse_record
+from relspace.data.json_lines import Record, parse_record, text_of
 from relspace.data.labels import unrelated_label
-from relspace.data.mentions import inside_word
+from relspace.data.offsets import GivenSpan, Offsets
 from relspace.data.options import ReadOptions
 from relspace.data.report import ROW_ERRORS
+from relspace.data.tables import find_column
 from relspace.errors import UserError
 
-CP = "CP/MTB"
+CP, OPENNRE = "CP/MTB", "OpenNRE"
+VOTERS = 20
+PAIR_PARSERS = {
+    "DocRED": entity_pairs.parse_docred,
+    "SciERC": entity_pairs.parse_scierc,
+    "CrossRE": entity_pairs.parse_crossre,
+}
+PARSERS: dict[str, Parser] = {
+    "DialogRE": benchmarks.parse_dialogre,
+    "T-REx": distant.parse_trex,
+    "REBEL": distant.parse_rebel,
+    "FewRel": lambda record, counts: [parse_record(record, counts)],
+    CP: distant.parse_cp,
+}
+# The keys that hold lists in each format's records.
+LIST_KEYS = {
+    "DocRED": {"sents", "vertexSet"},
+    "SciERC": {"sentences", "ner"},
+    "CrossRE": {"sentence", "ner"},
+    "T-REx": {"evidences"},
+}
 
 
-def _parse_opennre(record: Record, counts: Counts) -> tuple[Instance]:
-    return (parse_record(record, counts),)
-
-
-def _names_confirm(record: Record) -> bool:
-    counts = Counter[str]()
-    try:
-        parse_record(record, counts)
-        return bool(record["h"].get("name")) and not counts
-    except ROW_ERRORS:
-        return False
-
-
-def _parse_by_token(record: Record, counts: Counts) -> tuple[Instance]:
-    return (parse_record({**record, "text": None}, counts),)
-
-
-def _counts_characters(record: Record) -> bool:
-    """Whether the offsets into `text` hold the names or, without names, cut no word."""
-    try:
-        instance = parse_record(record, Counter())
-    except ROW_ERRORS:
-        return False
-    places = (instance.head.start, instance.head.end, instance.tail.start, instance.tail.end)
-    return bool(record["h"].get("name")) or not any(inside_word(instance.text, place) for place in places)
-
-
-def _is_plain_opennre(record: Record, options: ReadOptions) -> bool:
-    """Options meant for a table must not change how a standard file in the same command is read."""
-    if (record.keys() - {"text", "token", "relation"}) & set(flagged_columns(options)):
-        return False
-    if find(list(record), LABEL) not in (None, "relation", "r", "label"):
-        return False
-    return not (options.offset_unit or options.offset_end or options.offset_start) or _names_confirm(record)
-
-
-def named_format(record: Any, options: ReadOptions) -> tuple[str, Parser] | None:
+def named_format(record: Any, options: ReadOptions) -> str | None:
     if type(record) is list:
-        is_dialogue = len(record) == 2 and all(type(part) is list for part in record)
-        return ("DialogRE", benchmarks.parse_dialogre) if is_dialogue else None
+        return "DialogRE" if len(record) == 2 and all(type(part) is list for part in record) else None
     if type(record) is not dict:
         return None
     lists = {key for key, value in record.items() if type(value) is list}
-    for name, keys, parse_pairs in (
-        ("DocRED", {"sents", "vertexSet"}, entity_pairs.parse_docred),
-        ("SciERC", {"sentences", "ner"}, entity_pairs.parse_scierc),
-        ("CrossRE", {"sentence", "ner"}, entity_pairs.parse_crossre),
-    ):
-        if keys <= lists:
-            return name, partial(parse_pairs, no_relation=unrelated_label(options.no_relation))
-    if "evidences" in lists:
-        return "T-REx", distant.parse_trex
-    if "triples" in lists and "text" in record:
-        return "REBEL", distant.parse_rebel
+    if name := next((name for name, keys in LIST_KEYS.items() if keys <= lists), None):
+        return name
+    if "triples" in lists and "surfaceform" in str(record["triples"][:1] or record.get("entities")):
+        return "REBEL"
     if {"h", "t"} <= lists and len(record["h"]) == 3:
-        return "FewRel", _parse_opennre
+        return "FewRel"
     place = record["h"].get("pos") if type(record.get("h")) is dict else None
     if type(place) is list and not record.keys().isdisjoint(("text", "token", "tokens")):
         if "tokens" in lists and place and type(place[0]) is list:
-            return CP, distant.parse_cp
-        if _is_plain_opennre(record, options):
-            if "text" not in record or _counts_characters(record):
-                return "OpenNRE", _parse_opennre
-            if not lists.isdisjoint(("token", "tokens")):
-                return "OpenNRE", _parse_by_token
-    return None
+            return CP
+        # Options meant for a table must not change how a standard file in the same command is read.
+        is_named = (record.keys() - {"text", "token", "relation"}) & set(flagged_columns(options))
+        is_plain = not is_named and find_column(list(record), LABEL) in (None, "relation", "r", "label")
+        return OPENNRE if is_plain else None
+    return tools.format_of(record, lists)
+
+
+def _opennre_spans(records: Sequence[Record], listed: bool) -> Iterator[GivenSpan]:
+    for record in records:
+        with suppress(*ROW_ERRORS):
+            text, words = text_of(record)
+            for entity in (record["h"], record["t"]) if listed == (words is not None) else ():
+                yield GivenSpan(text, words, entity["pos"][0], entity["pos"][1], entity.get("name"))
+
+
+def _opennre_parser(records: Sequence[Record], options: ReadOptions) -> Parser:
+    has_both = any("text" in record and ("token" in record or "tokens" in record) for record in records)
+    possible = IN_CHARACTERS if has_both else IN_TEXT
+    in_text = Offsets.told_from(_opennre_spans(records, False), possible, options, own=True)
+    if by_token := has_both and (in_text.faults or options.offset_unit == "word"):
+        records = [record | {"text": None} for record in records]
+    in_words = Offsets.told_from(_opennre_spans(records, True), IN_WORD_LIST, options, own=True)
+    if by_token and in_words.faults <= in_text.faults:
+        return lambda record, counts: [parse_record(record | {"text": None}, counts, in_text, in_words)]
+    return lambda record, counts: [parse_record(record, counts, in_text, in_words)]
+
+
+def _swapped(record: Record, counts: Counts, parse: Parser, column: str) -> Sequence[Instance]:
+    instances = parse(record, counts)
+    for instance in instances if swaps(record.get(column)) else ():
+        instance.head, instance.tail = instance.tail, instance.head
+    return instances
 
 
 def recognise(sample: Sequence[Any], options: ReadOptions) -> tuple[str | None, Parser]:
     """The format's name, unless it is a plain table, and its parser."""
-    votes = [named_format(record, options) for record in sample[:20]]
-    if votes.count(None) * 2 <= len(votes) and (named := next(filter(None, votes), None)):
-        return named
-    records = [record for record in sample if type(record) is dict]
-    if not records:
-        raise UserError("the file holds no JSON object with a sentence")
-    name, layout = find_layout(records, options)
-    return name, layout.parse
+    votes = [named_format(record, options) for record in sample[:VOTERS]]
+    name = next(filter(None, votes), None) if votes.count(None) * 2 <= len(votes) else None
+    if "REBEL" in votes:  # an abstract without triples shows nothing of its format
+        name = "REBEL"
+    if name in PARSERS:
+        return name, PARSERS[name]
+    if name in PAIR_PARSERS:
+        return name, partial(PAIR_PARSERS[name], no_relation=unrelated_label(options.no_relation))
+    if not (records := [record for record in sample if type(record) is dict]):
+        raise UserError("there is no JSON object with a sentence")
+    if name and name != OPENNRE:
+        return name, tools.parser_of(name, records, options)
+    column = find_swap_column(records, options)
+    if name:
+        parse = _opennre_parser(records, options)
+    else:
+        parse = flat = FlatParser(records, options)
+        name = flat.format
+    return name, partial(_swapped, parse=parse, column=column) if column else parse

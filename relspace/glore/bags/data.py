@@ -39,7 +39,7 @@ class Bags:
             sentences, labels = bags.setdefault(_pair(each), ({}, {}))
             labels.update(dict.fromkeys(each.labels))
             if (key := (each.text, head.start, head.end, tail.start, tail.end)) not in sentences:
-                plain = Instance(each.text, head, tail, id=each.id)
+                plain = Instance(each.text, head, tail, id=each.id, inside_words=each.inside_words)
                 sentences[key] = plain, shortest_path(each) if paths else None
         rows = [row for sentences, _ in bags.values() for row in sentences.values()]
         return cls(

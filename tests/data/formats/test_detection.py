@@ -102,7 +102,7 @@ FILES = {
     "indented.jsonl": ("OpenNRE", "\n".join(json.dumps(record, indent=2) for record in each(opennre))),
     "wrapped.json": ("OpenNRE", json.dumps({"data": each(opennre)})),
     "named_wrapper.json": ("JSON", json.dumps({"notes": [{"text": t, "label": r} for t, r in EXPECTED]})),
-    "inclusive.jsonl": ("JSON lines", lines(each(inclusive_record))),
+    "inclusive.jsonl": ("OpenNRE", lines(each(inclusive_record))),
     "text_and_tokens.jsonl": ("OpenNRE", lines({**token_record(*row), "text": row[0]} for row in ROWS)),
     "fewrel.json": ("FewRel", json.dumps({row[3]: [fewrel_record(*row)] for row in ROWS})),
     "fewrel_indented.json": ("FewRel", json.dumps({row[3]: [fewrel_record(*row)] for row in ROWS}, indent=1)),
@@ -198,7 +198,7 @@ def test_a_workbook_keeps_its_line_breaks_and_has_a_size_limit(tmp_path, monkeyp
     workbook.active.append(["Ada_x000D_\nmet Bob", "Ada", "Bob", "r"])
     workbook.save(path)
     assert shown(path) == [("<e1>Ada</e1>\r\nmet <e2>Bob</e2>", "r")]
-    monkeypatch.setattr("relspace.data.tables.MAX_WORKBOOK_BYTES", path.stat().st_size)
+    monkeypatch.setattr("relspace.data.containers.MAX_WORKBOOK_BYTES", path.stat().st_size)
     with pytest.raises(UserError, match=r"a\.xlsx unpacks to more than"):
         read(path)
 

@@ -29,10 +29,10 @@ def test_offset_conventions_are_found_or_given(tmp_path, unit, end):
         rows.append([f"😀 {text}", a, f"{b - (end == 'inclusive')}.0", c, d - (end == "inclusive"), label])
     path = write(tmp_path / "t.csv", delimited([OFFSETS, *rows]))
     expected = [(f"😀 {text}", label) for text, label in EXPECTED]
-    assert shown(path, offset_unit=unit, offset_end=end) == expected
+    assert shown(path, offset_unit=unit, offset_end=end, offset_start=0) == expected
     if unit == "word":  # no entity is word 0, so the words may as well count from 1
         with pytest.raises(UserError, match=r"more than one way.*--offset-start"):
-            read(path)
+            read(path, offset_unit=unit, offset_end=end)
     if (unit, end) != ("word", "exclusive"):
         assert shown(path, offset_start=0 if unit == "word" else None) == expected
 
@@ -46,12 +46,7 @@ def test_offsets_that_count_from_one(tmp_path, unit):
     path = write(tmp_path / "t.csv", delimited([[*OFFSETS, "head", "tail"], *rows]))
     assert shown(path) == EXPECTED[:3]
     write(path, delimited([OFFSETS, *(row[:-2] for row in rows)]))
-    assert shown(path, offset_start=1) == EXPECTED[:3]
-    if unit == "char":
-        assert shown(path) == EXPECTED[:3]
-    else:
-        with pytest.raises(UserError, match="--offset-start"):
-            read(path)
+    assert shown(path, offset_start=1) == shown(path) == EXPECTED[:3]
 
 
 def test_chinese_offsets_need_names_or_options(tmp_path):
@@ -60,7 +55,7 @@ def test_chinese_offsets_need_names_or_options(tmp_path):
     path = write(tmp_path / "t.csv", delimited([OFFSETS, row]))
     with pytest.raises(UserError, match=r"more than one way.*--offset-end"):
         read(path)
-    assert shown(path, offset_end="exclusive") == expected
+    assert shown(path, offset_end="exclusive", offset_start=0) == expected
     assert shown(write(path, delimited([[*OFFSETS, "head", "tail"], [*row, "山钢", "日钢"]]))) == expected
 
 

@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
+from relspace.data.identity import sentence_key
 from relspace.data.labels import no_relation_label
-from relspace.data.overlap import sentence_key
 from tests.data.samples import read
 
 # Files, format, instances, labels with the no-relation one, its name and percentage, and the report's counts.
