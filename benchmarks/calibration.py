@@ -14,7 +14,7 @@ from relspace.data.reading import read_instances
 from relspace.finetune.classifier import Classifier
 from relspace.finetune.evaluation import calibration_error
 from relspace.finetune.fewshot.prototypes import NO_RELATION
-from relspace.finetune.recipes import MethodOptions
+from relspace.finetune.recipes import Recipe
 from relspace.finetune.splits import rows_by_label
 from relspace.finetune.supervised import Job, fit
 from relspace.model.folder.stored import load_model
@@ -33,7 +33,7 @@ def outcomes(model, rows, shots, descriptions, seed):
     others = random.choice([row for label in labels[WAYS:] for row in groups[label]], OTHERS, replace=False)
     queries += [replace(rows[row], labels=(NO_RELATION,)) for row in others]
     described = {label: descriptions[label] for label in labels[:WAYS]} if descriptions else {}
-    job = Job(model, MethodOptions(recipe="prototypes").resolve(), descriptions=described)
+    job = Job(model, Recipe(recipe="prototypes"), descriptions=described)
     for query, answer in zip(queries, Classifier(fit(job, examples, 0)).predict(queries), strict=True):
         yield (
             answer.score,

@@ -4,10 +4,8 @@ python -m benchmarks.glore_completion trex | redocred [FILES_FROM_PARSE]
 python -m benchmarks.glore_completion wiki27k | peers | scale TIMES
 """
 
-import resource
 import sys
 import tempfile
-import time
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -17,6 +15,7 @@ import torch
 from torch.nn import functional
 
 from benchmarks.data import DATA
+from benchmarks.timing import clocked, peak_resident_bytes, rate_of
 from relspace.apps.cli import main as relspace
 from relspace.glore.completion.data import unordered_pairs
 from relspace.glore.completion.encoder import own_encoder
@@ -95,11 +94,14 @@ def read_wiki27k():
 
 
 def wiki27k():
-    started, knowledge = time.perf_counter(), read_wiki27k()
-    report = train_completion(knowledge, CompletionSettings(epochs=WIKI27K_EPOCHS)).report(
-        knowledge.facts["test"]
-    )
-    print_row(f"e+distmult, in {time.perf_counter() - started:.0f} s", [report])
+    def work():
+        knowledge = read_wiki27k()
+        return train_completion(knowledge, CompletionSettings(epochs=WIKI27K_EPOCHS)).report(
+            knowledge.facts["test"]
+        )
+
+    seconds, report = clocked(work)
+    print_row(f"e+distmult, in {seconds:.0f} s", [report])
     print_row("most frequent object", [{"all": report["most_frequent_object"]}])
 
 
@@ -121,9 +123,7 @@ def plain_training(facts, entities, relations):
 
 
 def rate(name, count, work):
-    started = time.perf_counter()
-    work()
-    print(f"{name}: {count / (time.perf_counter() - started):,.0f} a second", flush=True)
+    print(f"{name}: {rate_of(count, work):,.0f} a second", flush=True)
 
 
 def pykeen_rates(knowledge):
@@ -182,10 +182,8 @@ def scale(times):
             rows = random.random((count, 3)) ** (1, 1, 4) * (entities, 62, entities)
             np.savetxt(f"{folder}/{part}.tsv", rows, "Q%d\tP%d\tQ%d")
             words += [f"--{part}", f"{folder}/{part}.tsv"]
-        started = time.perf_counter()
-        relspace(words)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        print(f"{time.perf_counter() - started:.1f} s, {peak:.2f} GiB at most")
+        seconds, _ = clocked(lambda: relspace(words))
+        print(f"{seconds:.1f} s, {peak_resident_bytes() / 2**30:.2f} GiB at most")
 
 
 if __name__ == "__main__":

@@ -3,12 +3,10 @@
 python -m benchmarks.glore_paths {parsing,counting,encoders,schemes} [--parsed trex.jsonl]
 """
 
-import subprocess
-import sys
 import tempfile
-import time
 import zlib
 from dataclasses import replace
+from functools import partial
 from itertools import combinations, islice
 from pathlib import Path
 from string import ascii_lowercase
@@ -18,20 +16,21 @@ import numpy as np
 import orjson
 import tyro
 
-from benchmarks.corpus import watch
 from benchmarks.data import DATA
+from benchmarks.timing import cpu_clocked, run_module
 from relspace.apps.cli import main as relspace
 from relspace.data.conllu import Treebank
 from relspace.data.files import numbered_lines
+from relspace.data.identity import id_pair
 from relspace.data.instance import Entity, Instance
 from relspace.data.json_lines import write_instances
-from relspace.data.overlap import id_pair
 from relspace.data.reading import read_instances
+from relspace.glore import as_path, train_path_encoder
 from relspace.glore.encoder.nearest import PathIndex
-from relspace.glore.encoder.training import distribution_scores, train_path_encoder
+from relspace.glore.encoder.training import distribution_scores
 from relspace.glore.graph.stored import PathGraph
 from relspace.glore.options import PathSettings
-from relspace.glore.paths.parsing import as_path, with_parses
+from relspace.glore.paths.parsing import with_parses
 from relspace.glore.paths.shortest import shortest_path
 
 TREX = DATA / "lama_trex"
@@ -43,21 +42,17 @@ QUERIES = [
 ]
 
 
-def seconds_of(*words: object) -> float:
-    started = time.monotonic()
-    subprocess.run([sys.executable, "-m", *map(str, words)], stdout=subprocess.DEVNULL, check=True)
-    return time.monotonic() - started
-
-
 def race(data: Path, rows: int, memory: bool) -> None:
-    """Watching memory takes a tenth of a core, so it has a run of its own."""
+    """Watching memory costs time, so it has a run of its own."""
     out = data.with_name("graph")
-    count = ["glore", "count", "--data", data, "--out", out]
+    count = ["relspace", "glore", "count", "--data", data, "--out", out]
     if memory:
-        _, alone, together = watch(count)
+        use = run_module(*count)
+        alone, together = use.own_memory / 2**20, use.total_memory / 2**20
         figures = f"peak {alone:,.0f} MiB, or {together:,.0f} MiB with its workers"
     else:
-        ours, peer = seconds_of("relspace", *count), seconds_of("benchmarks.glore_paths_peer", data)
+        programs = count, ["benchmarks.glore_paths_peer", data]
+        ours, peer = (run_module(*words, watch=False).seconds for words in programs)
         figures = f"count {ours:.1f} s, script {peer:.1f} s"
     print(f"{rows:,} instances, {len(PathGraph.load(out).edges.rows):,} paths: {figures}")
 
@@ -96,9 +91,8 @@ def encoders(parsed: Path, folder: Path) -> None:
 
     report("relation prior", graph.edges.shares.mean(axis=0)[None])
     for settings in (replace(SMALL, architecture="gru"), replace(SMALL, layers=2)):
-        started = time.process_time()
-        encoder = train_path_encoder(graph, settings)
-        cost = f"best epoch {encoder.report['best_epoch']}, {time.process_time() - started:.0f} CPU s"
+        seconds, encoder = cpu_clocked(partial(train_path_encoder, graph, settings))
+        cost = f"best epoch {encoder.report['best_epoch']}, {seconds:.0f} CPU s"
         report(f"{settings.architecture} ({cost})", encoder.distributions(test.rows))
     index = PathIndex.build(encoder, graph, folder / "index")
     print(f"index: recall@10 {index.recall:.3f}")

@@ -19,7 +19,7 @@ from relspace.data.instance import Instance
 from relspace.data.json_lines import write_instances
 from relspace.data.overlap import Exclusion
 from relspace.data.reading import read_instances
-from relspace.glore.encoder.training import train_path_encoder
+from relspace.glore import train_path_encoder
 from relspace.glore.graph.stored import PathGraph
 from relspace.glore.options import PathSettings
 from relspace.glore.paths.parsing import with_parses

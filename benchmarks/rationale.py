@@ -34,7 +34,7 @@ from relspace.finetune.rationale.head import Reasoning
 from relspace.finetune.rationale.layers import RELATIONS, edge_name
 from relspace.finetune.rationale.training import RationaleTraining
 from relspace.finetune.rationale.triggers import annotated_triggers, trigger_match
-from relspace.finetune.recipes import MethodOptions
+from relspace.finetune.recipes import Recipe
 from relspace.model.devices import choose_device
 from relspace.model.folder.stored import load_model
 
@@ -117,16 +117,16 @@ def plain_reason(head, features):
                     (edge / edge.sum(0)).nan_to_num().T @ states[source]
                 )
             states = {target: total.relu() for target, total in totals.items()}
-    heard = [
+    attended = [
         torch.einsum("bn,nr,brd->bd", shares[kind], edges[edge_name(kind, RELATIONS)], states[RELATIONS])
         for kind in shares
     ]
-    return Reasoning(head.output(torch.cat([context, *heard], 1)), scores, found)
+    return Reasoning(head.output(torch.cat([context, *attended], 1)), scores, found)
 
 
 def step_work(stored, rows, length, **switches):
     """A forward and backward pass on 32 rows, with the graph of all of them, and the network's head."""
-    recipe = MethodOptions(recipe="rationale", max_length=length, **switches).resolve()
+    recipe = Recipe(recipe="rationale", max_length=length, **switches)
     stored = replace(stored, vocabulary=stored.vocabulary.with_max_length(length))
     labels = sorted({label for row in rows for label in row.labels})
     network = TrainableEncoder(stored, rows, choose_device()).train()

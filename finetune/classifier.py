@@ -1,28 +1,34 @@
-"""A model with a head, as `relspace.load` returns it."""
+"""A model with or without a head, as `relspace.load` returns it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
-from itertools import permutations
+from pathlib import Path
+from typing import Any
 
 import torch
 
-from relspace.data.instance import Entity, Instance
-from relspace.data.spans import checked_span
-from relspace.errors import UserError
+from relspace.data.instance import Instance
+from relspace.errors import UserError, flag
 from relspace.finetune import cnn
 from relspace.finetune.decision import Decision, Prediction
 from relspace.finetune.heads import HEADS, Head
 from relspace.finetune.network import EncoderNetwork, Network
+from relspace.finetune.pairs import pair_instances
 from relspace.finetune.rationale.explanation import Explanation, explain
 from relspace.finetune.rationale.head import RationaleHead
 from relspace.finetune.recipes import HeadName
+from relspace.finetune.run_folder import place_model, run_folder
 from relspace.finetune.seen import Seen
 from relspace.model.devices import Precision, choose_device
+from relspace.model.folder.source import how_to_train
 from relspace.model.folder.stored import StoredModel
 from relspace.model.inputs.styling import check_typed
 from relspace.model.relation_model import SENTENCES_AT_ONCE, RelationModel, Sentence, as_instances
+from relspace.runtime.arguments import checked
+from relspace.runtime.process import seeded
+from relspace.runtime.result import Result
 
-__all__ = ["Classifier", "Explanation", "Prediction", "with_head"]
+__all__ = ["Classifier", "Explanation", "Prediction", "SavableModel", "with_head"]
 
 
 def with_head(model: StoredModel, name: HeadName, head: Head, decision: Decision, seen: Seen) -> StoredModel:
@@ -31,21 +37,53 @@ def with_head(model: StoredModel, name: HeadName, head: Head, decision: Decision
     return replace(model, head=settings, head_weights=tensors | seen.tensors())
 
 
-class Classifier(RelationModel):
-    """Runs in fp32 unless told otherwise: in bf16, rounding can depend on a sentence's neighbours."""
+class SavableModel(RelationModel):
+    """An encoder that keeps what it was made from, so that it can be saved, trained further and indexed."""
 
     def __init__(self, stored: StoredModel, device: str | None = None, precision: Precision = "auto") -> None:
-        if not stored.head:
-            raise UserError("this model has no head; train one with `relspace finetune`")
+        self.stored = stored
+        with seeded():  # layers draw weights before they are given theirs
+            self._build(device, checked("precision", precision, Precision))
+
+    def _build(self, device: str | None, precision: Precision) -> None:
+        super().__init__(self.stored, device, precision)
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        """Write a model folder, which `relspace.load` opens.
+
+        Args:
+            folder: A new or empty folder.
+            overwrite: Replace the model that it holds. Other files stay.
+        """
+        with run_folder(Path(folder), overwrite) as claim:
+            place_model(self.stored, claim)
+
+
+class Classifier(SavableModel):
+    """An encoder with a head, from `relspace.train_classifier` or `relspace.load`.
+
+    It runs in fp32 unless told otherwise: in bf16, rounding can depend on a sentence's neighbours.
+
+    Attributes:
+        labels: Every answer that it can give.
+        no_relation: The one of them that means no relation, or None.
+        report: The scores and settings of training, if `train_classifier` has just made it.
+    """
+
+    report: Result | None = None
+
+    def _build(self, device: str | None, precision: Precision) -> None:
+        if not (stored := self.stored).head:
+            raise UserError(f"this model has no head; train one with {how_to_train()}")
         self.network: Network
         if stored.config.get("model_type") == cnn.MODEL_TYPE:
             self.device = choose_device(device)
             self.network = cnn.ConvolutionNetwork(stored)
             self.tokenizer, self.marking = self.network.tokenizer, self.network.marking
         else:
-            super().__init__(stored, device, "fp32" if precision == "auto" else precision)
+            super()._build(device, "fp32" if precision == "auto" else precision)
             self.network = EncoderNetwork(self.encoder, self.tokenizer, self.marking)
-        settings, self.seen = dict(stored.head), Seen.among(stored.head_weights)
+        settings, self.seen = dict(stored.head or {}), Seen.among(stored.head_weights)
         try:
             kind, own = settings.pop("kind"), settings.pop("settings", {})
             self.decision = Decision(**settings)
@@ -62,6 +100,15 @@ class Classifier(RelationModel):
         return 2 * self.network.width
 
     def predict(self, sentences: Iterable[Sentence]) -> list[Prediction]:
+        """The relation in each sentence.
+
+        Args:
+            sentences: Texts with <e1> and <e2> tags, records, instances, a DataFrame or a Dataset.
+
+        Example:
+            >>> (answer,) = classifier.predict(["<e1>Ada</e1> founded <e2>Acme</e2>."])
+            >>> answer.relation, answer.score
+        """
         return [each for logits in self._logits(sentences) for each in self.decision.predict(logits)]
 
     @property
@@ -73,7 +120,7 @@ class Classifier(RelationModel):
         if not (self.explains and isinstance(network := self.network, EncoderNetwork)):
             raise UserError(
                 "this model has no rationale graph to explain its answers with; "
-                "train one with `relspace finetune --recipe rationale`"
+                f"train one with {how_to_train()} and {flag('recipe', 'rationale')}"
             )
         return [each for part in self._parts(sentences) for each in explain(network, self.decision, part)]
 
@@ -85,13 +132,18 @@ class Classifier(RelationModel):
         outputs = self.decision.outputs
         return [dict(zip(outputs, row, strict=True)) for row in rows]
 
-    def predict_pairs(self, text: str, entities: Sequence[Entity]) -> dict[tuple[int, int], Prediction]:
-        """Every ordered pair of one sentence's entities, keyed by their places in `entities`."""
-        for entity in entities:
-            checked_span(text, entity.start, entity.end, "entity")
-        pairs = list(permutations(range(len(entities)), 2))
-        predictions = self.predict(Instance(text, entities[head], entities[tail]) for head, tail in pairs)
-        return dict(zip(pairs, predictions, strict=True))
+    def predict_pairs(self, text: Any, entities: Iterable[Any]) -> dict[tuple[int, int], Prediction]:
+        """Every ordered pair of one sentence's entities, keyed by their places in `entities`.
+
+        Args:
+            text: The sentence: a string, or a spaCy `Doc` or `Span`.
+            entities: Each is (start, end) or (start, end, type) in characters, a spaCy `Span` or an `Entity`.
+
+        Example:
+            >>> classifier.predict_pairs("Ada founded Acme.", [(0, 3), (12, 16)])[0, 1].relation
+        """
+        pairs = pair_instances(text, entities)
+        return dict(zip(pairs, self.predict(pairs.values()), strict=True))
 
     def _parts(self, sentences: Iterable[Sentence]) -> Iterator[list[Instance]]:
         instances, style = as_instances(sentences), self.marking.style

@@ -62,12 +62,12 @@ def new_cnn(instances: Sequence[Instance], recipe: Recipe, piecewise: bool = Fal
         table[[numbers[word] for word in known]] = torch.from_numpy(np.stack(list(known.values())))
     tokenizer = Tokenizer(models.WordLevel(numbers, SPECIAL_WORDS[0]))
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), splitter
-    marking = Marking(1, 2, None, 3, 4, 5, 6, 7, 8, recipe.max_length)
+    marking = Marking(1, 2, None, 3, 4, 5, 6, 7, 8, recipe.window)
     tags = {
         tag: sorted({getattr(word, tag) for each in instances for word in each.words} - {None})
         for tag in TAGS
     }
-    shape = {"filter_widths": list(recipe.filter_widths), "tags": tags, "pieces": 3 if piecewise else 1}
+    shape = {"filter_widths": list(recipe.filter_widths or ()), "tags": tags, "pieces": 3 if piecewise else 1}
     config = {"model_type": MODEL_TYPE, **shape}
     vocabulary = Vocabulary(SentenceTokenizer(tokenizer.to_str()), {}, marking)
     return StoredModel(config, {"word_embeddings.weight": table}, vocabulary)

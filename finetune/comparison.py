@@ -8,13 +8,13 @@ from itertools import permutations
 import numpy as np
 
 from relspace.data.instance import Instance
-from relspace.data.labels import no_relation_label
+from relspace.data.labels import OFF, no_relation_label
 from relspace.finetune.classifier import Classifier
 from relspace.finetune.fewshot.prototypes import NO_RELATION
 from relspace.finetune.runs import spread
 from relspace.finetune.seen import pair_groups
 from relspace.finetune.splits import fold_numbers, merge_repeats, split_off
-from relspace.finetune.supervised import Job, check_job, choose_loss, fit
+from relspace.finetune.supervised import Job, check_job, choose_loss, fit, with_labels_of
 from relspace.metrics.classification import Labels, Metric, interval
 from relspace.metrics.report import Report
 from relspace.model.inputs.forms import FORMS, FormName
@@ -25,19 +25,20 @@ Runs = list[list[Labels]]
 """For each seed, an answer to each held-out row."""
 
 
-class Trial:
+class Comparison:
     """The rows of `test`, or else every row in turn, in folds that keep each entity pair together."""
 
     def __init__(
         self, job: Job, rows: Sequence[Instance], test: Sequence[Instance], folds: int, seeds: Sequence[int]
     ) -> None:
         check_job(job, rows, test)
+        test = with_labels_of(rows, test, job.no_relation)
         no_relation = no_relation_label(
             (label for each in (*rows, *test) for label in each.labels), job.no_relation
         )
-        if job.recipe.name == "prototypes":
+        if job.recipe.recipe == "prototypes":
             no_relation = no_relation or (NO_RELATION if job.recipe.none_share else None)
-            job = replace(job, no_relation=no_relation)
+            job = job if job.no_relation == OFF else replace(job, no_relation=no_relation)
         else:
             job = replace(job, recipe=replace(job.recipe, loss=choose_loss(job.recipe, rows)))
         if job.recipe.loss == "multi-label":
@@ -49,15 +50,18 @@ class Trial:
         self.held_out = [each for _, part in self.splits for each in part]
         self.gold = [each.labels for each in self.held_out]
         self.groups = pair_groups(self.held_out).tolist()
-        self.metric = Metric.for_labels(self.gold, no_relation, job.metric)
+        self.metric = Metric.for_labels(self.gold, no_relation or OFF, job.metric)
         self.trigger_sources: set[str] = set()
 
     def run(self, job: Job, title: str) -> Runs:
         runs: Runs = [[] for _ in self.seeds]
         for seed, answers in zip(self.seeds, runs, strict=True):
             for fold, (rows, held_out) in enumerate(self.splits, 1):
-                named = job.recipe.name == "prototypes" or any(job.no_relation in row.labels for row in rows)
-                own = job if named else replace(job, no_relation=None)  # a rare label can lie in one fold
+                # A rare label can lie in one fold.
+                named = job.recipe.recipe == "prototypes" or any(
+                    job.no_relation in row.labels for row in rows
+                )
+                own = job if named or job.no_relation == OFF else replace(job, no_relation=None)
                 model = fit(own, rows, seed, title=f"{title}, seed {seed}, fold {fold}/{len(self.splits)}")
                 if source := model.history[-1].get("graph", {}).get("trigger_source"):
                     self.trigger_sources.add(source)
@@ -91,22 +95,26 @@ class Trial:
         }
 
 
-def context_or_names(trial: Trial) -> Report:
+def context_or_names(comparison: Comparison) -> Report:
     """The study of Peng et al.: one method, shown different parts of each sentence."""
-    job = trial.job
+    job = comparison.job
     typed = all(
-        each.head.type and each.tail.type for split in trial.splits for part in split for each in part
+        each.head.type and each.tail.type for split in comparison.splits for part in split for each in part
     )
-    runs = {name: trial.run(job.marked(name), name) for name in STUDY_FORMS if typed or not FORMS[name].typed}
-    formats = {name: trial.scores(answers) for name, answers in runs.items()}
-    commonest = [Counter(each.labels for each in rows).most_common(1)[0][0] for rows, _ in trial.splits]
-    guesses = [labels for labels, (_, part) in zip(commonest, trial.splits, strict=True) for _ in part]
-    floor, whole = trial.metric.score(trial.gold, guesses), formats["C+M"]["score"]
+    runs = {
+        name: comparison.run(job.marked(name), name) for name in STUDY_FORMS if typed or not FORMS[name].typed
+    }
+    formats = {name: comparison.scores(answers) for name, answers in runs.items()}
+    commonest = [Counter(each.labels for each in rows).most_common(1)[0][0] for rows, _ in comparison.splits]
+    guesses = [labels for labels, (_, part) in zip(commonest, comparison.splits, strict=True) for _ in part]
+    floor, whole = comparison.metric.score(comparison.gold, guesses), formats["C+M"]["score"]
     right = {
-        name: np.array([set(a) == set(b) for run in answers for a, b in zip(trial.gold, run, strict=True)])
+        name: np.array(
+            [set(a) == set(b) for run in answers for a, b in zip(comparison.gold, run, strict=True)]
+        )
         for name, answers in runs.items()
     }
-    return trial.facts() | {
+    return comparison.facts() | {
         "score": whole,
         "formats": formats,
         "commonest_label": floor,

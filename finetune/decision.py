@@ -82,8 +82,8 @@ class Decision:
         # Platt's correction: a few rows that are all right do not prove certainty.
         wanted = (right * len(right) + 1) / (len(right) + 2)
 
-        def surprise(temperature: float) -> float:
+        def nll(temperature: float) -> float:
             top = replace(self, temperature=temperature).probabilities(logits).max(1).clip(1e-9, 1 - 1e-9)
             return -(wanted * np.log(top) + (1 - wanted) * np.log1p(-top)).sum()
 
-        return replace(self, temperature=float(min(TEMPERATURES, key=surprise)))
+        return replace(self, temperature=float(min(TEMPERATURES, key=nll)))

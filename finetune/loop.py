@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from relspace.errors import JobError
+from relspace.errors import JobError, flag
 from relspace.finetune.optimizers import build_optimizers, learning_rate, set_rates
-from relspace.finetune.recipes import Recipe
+from relspace.finetune.recipes import Optimization
 from relspace.runtime.progress import Progress
 
 Batch = TypeVar("Batch")
@@ -50,9 +50,9 @@ def shuffled_batches(count: int, size: int, seed: int) -> Iterator[np.ndarray]:
         yield from np.array_split(random.permutation(count), math.ceil(count / size))
 
 
-def train(task: Task[Batch], recipe: Recipe, log: Log | None = None, title: str = "finetune") -> int:
+def train(task: Task[Batch], settings: Optimization, log: Log | None = None, title: str = "finetune") -> int:
     """Returns the step whose weights the model has."""
-    optimizers, parameters = build_optimizers(task.parameter_groups, recipe), list(task.model.parameters())
+    optimizers, parameters = build_optimizers(task.parameter_groups, settings), list(task.model.parameters())
     unread: list[tuple[int, int, dict[str, Tensor]]] = []
     best_score, best_step, best_weights = -math.inf, task.steps, None
     task.model.train()
@@ -60,10 +60,10 @@ def train(task: Task[Batch], recipe: Recipe, log: Log | None = None, title: str 
         for step, batch in zip(range(1, task.steps + 1), task.batches, strict=False):
             losses = task.losses(batch)
             losses["loss"].backward()
-            if recipe.clip:
-                nn.utils.clip_grad_norm_(parameters, recipe.clip)
+            if settings.clip:
+                nn.utils.clip_grad_norm_(parameters, settings.clip)
             for optimizer in optimizers:
-                set_rates(optimizer, recipe, step, task.steps)
+                set_rates(optimizer, settings, step, task.steps)
                 optimizer.step()
                 optimizer.zero_grad()
             unread.append((step, task.size(batch), {name: each.detach() for name, each in losses.items()}))
@@ -89,7 +89,7 @@ def train(task: Task[Batch], recipe: Recipe, log: Log | None = None, title: str 
             for number, size, figures in rows:
                 progress.advance(1, units=size, **figures)
                 if log:
-                    log.write(number, **figures, lr=learning_rate(recipe, number, task.steps))
+                    log.write(number, **figures, lr=learning_rate(settings, number, task.steps))
             if due and task.patience and step - best_step >= task.patience * task.validate_every:
                 break
     if best_weights:
@@ -102,5 +102,6 @@ def _finite(step: int, tensors: dict[str, Tensor]) -> dict[str, float]:
     figures = {name: float(each) for name, each in tensors.items()}
     for name, value in figures.items():
         if not math.isfinite(value):
-            raise JobError(f"the {name} is {value} at step {step}, so no model was saved; try a lower --lr")
+            cause = f"the {name} is {value} at step {step}"
+            raise JobError(f"{cause}, so no model was saved; try a lower {flag('lr')}")
     return figures

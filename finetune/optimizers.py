@@ -1,10 +1,10 @@
-"""A recipe's optimisers, and their rates at each step."""
+"""The optimisers, and their rates at each step."""
 
 from typing import Any
 
 import torch
 
-from relspace.finetune.recipes import Recipe
+from relspace.finetune.recipes import Optimization
 from relspace.model.schedule import bias_corrections, share_of_peak
 
 
@@ -27,32 +27,31 @@ class RowAdagrad(torch.optim.Optimizer):
                 table.index_add_(0, rows, gradients * rates[:, None])
 
 
-def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
-    assert recipe.lr is not None
-    warmup = int(recipe.warmup * steps if recipe.warmup < 1 else recipe.warmup)
-    return recipe.lr * share_of_peak(step, steps, warmup, recipe.decay)
+def learning_rate(settings: Optimization, step: int, steps: int) -> float:
+    warmup = int(settings.warmup * steps if settings.warmup < 1 else settings.warmup)
+    return settings.lr * share_of_peak(step, steps, warmup, settings.decay)
 
 
-def build_optimizers(groups: list[dict[str, Any]], recipe: Recipe) -> list[torch.optim.Optimizer]:
+def build_optimizers(groups: list[dict[str, Any]], settings: Optimization) -> list[torch.optim.Optimizer]:
     groups = [group | {"full_decay": group["weight_decay"]} for group in groups if group["params"]]
     dense, sparse = ([each for each in groups if each.get("sparse", False) == kind] for kind in (False, True))
-    return ([_optimizer(dense, recipe)] if dense else []) + ([RowAdagrad(sparse)] if sparse else [])
+    return ([_optimizer(dense, settings)] if dense else []) + ([RowAdagrad(sparse)] if sparse else [])
 
 
-def _optimizer(groups: list[dict[str, Any]], recipe: Recipe) -> torch.optim.Optimizer:
-    if recipe.optimizer == "sgd":
+def _optimizer(groups: list[dict[str, Any]], settings: Optimization) -> torch.optim.Optimizer:
+    if settings.optimizer == "sgd":
         return torch.optim.SGD(groups, fused=True)
-    return torch.optim.AdamW(groups, betas=recipe.betas, eps=recipe.epsilon, fused=True)
+    return torch.optim.AdamW(groups, betas=settings.betas, eps=settings.epsilon, fused=True)
 
 
-def set_rates(optimizer: torch.optim.Optimizer, recipe: Recipe, step: int, steps: int) -> None:
+def set_rates(optimizer: torch.optim.Optimizer, settings: Optimization, step: int, steps: int) -> None:
     for group in optimizer.param_groups:
-        group["lr"] = learning_rate(recipe, step, steps) * group.get("lr_scale", 1)
-        if recipe.optimizer == "adamw-uncorrected" and not group.get("sparse"):
+        group["lr"] = learning_rate(settings, step, steps) * group.get("lr_scale", 1)
+        if settings.optimizer == "adamw-uncorrected" and not group.get("sparse"):
             # Settings that cancel AdamW's bias correction exactly.
-            first, second = bias_corrections(step, recipe.betas)
+            first, second = bias_corrections(step, settings.betas)
             group["lr"] *= first / second
             group["eps"], group["weight_decay"] = (
-                recipe.epsilon / second,
+                settings.epsilon / second,
                 group["full_decay"] * second / first,
             )

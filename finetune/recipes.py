@@ -1,11 +1,11 @@
 """A method is a marking, a head and a loss; a recipe adds how to train it. Quick to import."""
 
 import math
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from relspace.errors import UserError, flag
+from relspace.errors import UserError, check_positive, flag
 from relspace.model.inputs.forms import FORMS, FormName
 
 HeadName = Literal["class-means", "linear", "mlp", "rbert", "rbert-no-ent", "pooler", "rationale"]
@@ -24,89 +24,54 @@ GRAPH_OPTIONS = (
 )  # fmt: skip
 
 
+_DEFAULT: dict[str, Any] = {
+    "marking": "C+M", "head": "class-means", "max_length": 128, "base_lr": 3e-5,
+    "optimizer": "adamw", "warmup": 0.1, "weight_decay": 1e-5, "decay": True, "epsilon": 1e-8, "clip": 1.0,
+}  # fmt: skip
+_PENG = {"head": "linear", "epochs": 6, "batch_size": 64, "max_length": 100}
+_RBERT = {
+    "marking": "rbert", "head": "rbert", "epochs": 5, "batch_size": 16,
+    "base_lr": 2e-5, "warmup": 0, "weight_decay": 0,
+}  # fmt: skip
+_ZHOU_TRAINING = {"base_lr": 5e-5, "max_length": 512, "weight_decay": 0, "epsilon": 1e-6}
+_ZHOU = _ZHOU_TRAINING | {"marking": "typed-punct", "head": "mlp", "epochs": 5, "batch_size": 64}
+# How each recipe departs from the default. `base_lr` is the rate for a 768-wide encoder.
+PRESETS: dict[RecipeName, dict[str, Any]] = {
+    "default": {},
+    "prototypes": {"epochs": 0, "none_share": 0.3},
+    "peng": _PENG,
+    "peng-original": _PENG | {"optimizer": "adamw-uncorrected", "warmup": 500},
+    "cnn": {
+        "head": "linear", "epochs": 100, "batch_size": 160, "filter_widths": (3,),
+        "lr": 0.1, "optimizer": "sgd", "warmup": 0, "decay": False, "clip": None,
+    },
+    "rbert": _RBERT,
+    "rbert-no-sep": _RBERT | {"marking": "unmarked"},
+    "rbert-no-ent": _RBERT | {"head": "rbert-no-ent"},
+    "rbert-no-sep-no-ent": _RBERT | {"marking": "unmarked", "head": "rbert-no-ent"},
+    "zhou": _ZHOU,
+    "zhou-confidence": _ZHOU | {"loss": "confidence"},
+    "rationale": _ZHOU_TRAINING | {"head": "rationale"},
+}  # fmt: skip
+
+
 @dataclass(frozen=True)
-class Recipe:
-    name: str = "default"
-    marking: FormName = "C+M"
-    head: HeadName = "class-means"
-    loss: LossName | None = None
-    epochs: int | None = None
-    batch_size: int | None = None
-    lr: float | None = None
-    base_lr: float = 3e-5
-    """The rate for a 768-wide encoder."""
-    max_length: int = 128
+class Optimization:
+    """What the training loop is told."""
+
+    lr: float
     optimizer: OptimizerName = "adamw"
     warmup: float = 0.1
     """Below 1, a share of all steps; otherwise a number of steps."""
     decay: bool = True
-    weight_decay: float = 1e-5
     betas: tuple[float, float] = (0.9, 0.999)
     epsilon: float = 1e-8
     clip: float | None = 1.0
-    omit_end_token: bool = False
-    omit_word_spaces: bool = False
-    fraction: float = 1.0
-    none_share: float = 0.3
-    word_vectors: Path | None = None
-    filter_widths: tuple[int, ...] = (3,)
-    omit_type_branch: bool = False
-    omit_trigger_branch: bool = False
-    omit_rgcn: bool = False
-    omit_entity_states: bool = False
-    derive_triggers: bool = False
-    max_triggers: int = 1000
-
-    def sized(self, rows: int, width: int) -> Self:
-        """With the settings that follow from the data's size and the encoder's width filled in."""
-        batch_size = self.batch_size or (32 if rows > 100 else 16)
-        epochs = min(MOST_EPOCHS, max(FEWEST_EPOCHS, math.ceil(WANTED_STEPS / math.ceil(rows / batch_size))))
-        return replace(
-            self,
-            batch_size=batch_size,
-            epochs=epochs if self.epochs is None else self.epochs,
-            lr=self.lr or self.base_lr * BASE_WIDTH / width,
-        )
-
-    def facts(self) -> dict[str, object]:
-        return asdict(self) | {"word_vectors": self.word_vectors and self.word_vectors.name}
-
-
-_PENG = Recipe(head="linear", epochs=6, batch_size=64, max_length=100)
-_RBERT = Recipe(
-    marking="rbert", head="rbert", epochs=5, batch_size=16, base_lr=2e-5, warmup=0, weight_decay=0
-)
-_ZHOU = Recipe(
-    marking="typed-punct",
-    head="mlp",
-    epochs=5,
-    batch_size=64,
-    base_lr=5e-5,
-    max_length=512,
-    weight_decay=0,
-    epsilon=1e-6,
-)
-RECIPES: dict[RecipeName, Recipe] = {
-    "default": Recipe(),
-    "prototypes": Recipe(epochs=0),
-    "peng": _PENG,
-    "peng-original": replace(_PENG, optimizer="adamw-uncorrected", warmup=500),
-    "cnn": Recipe(
-        head="linear", epochs=100, batch_size=160, lr=0.1, optimizer="sgd", warmup=0, decay=False, clip=None
-    ),
-    "rbert": _RBERT,
-    "rbert-no-sep": replace(_RBERT, marking="unmarked"),
-    "rbert-no-ent": replace(_RBERT, head="rbert-no-ent"),
-    "rbert-no-sep-no-ent": replace(_RBERT, marking="unmarked", head="rbert-no-ent"),
-    "zhou": _ZHOU,
-    "zhou-confidence": replace(_ZHOU, loss="confidence"),
-    "rationale": replace(_ZHOU, marking="C+M", head="rationale", epochs=None, batch_size=None),
-}
 
 
 @dataclass(frozen=True)
-class MethodOptions:
-    """The method. Each flag that is given overrides the recipe."""
+class Recipe:
+    """How a classifier is trained: a named recipe, and the settings that override it."""
 
     recipe: RecipeName = "default"
     """A published method, or ours. `prototypes` trains nothing and adds a "none of these" answer."""
@@ -130,7 +95,7 @@ class MethodOptions:
     """Below 1, a share of all steps; otherwise a number of steps."""
     weight_decay: float | None = None
     """Not applied to biases and norms."""
-    fraction: float | None = None
+    fraction: float = 1.0
     """Train on this share of each label's rows, rounded up, such as 0.01."""
     none_share: float | None = None
     """For prototypes: the share of sentences expected to have none of the relations (0.3)."""
@@ -155,44 +120,80 @@ class MethodOptions:
     max_triggers: int | None = None
     """For the rationale graph: how many of the commonest triggers get a node (1000)."""
 
-    def resolve(self) -> Recipe:
-        given = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
-        chosen = {name: value for name, value in given.items() if value is not None}
-        recipe = replace(RECIPES[self.recipe], name=self.recipe, **chosen)
-        check_positive(**{name: given[name] for name in ("batch_size", "lr", "max_length", "fraction")})
-        check_positive(filter_widths=min(recipe.filter_widths, default=0), max_triggers=self.max_triggers)
-        if recipe.max_length > LONGEST_INPUT or max(self.filter_widths or [0]) > recipe.max_length:
-            raise UserError(f"--max-length can be {LONGEST_INPUT:,} at most, and no filter can be wider")
+    def __post_init__(self) -> None:
+        if self.recipe not in PRESETS:
+            raise UserError(f"unknown recipe {self.recipe!r}; choose from {', '.join(PRESETS)}")
+        for name, value in self._preset.items():
+            if name in vars(self) and getattr(self, name) is None:
+                object.__setattr__(self, name, value)
+        self._check_ranges()
+        self._check_combination()
+
+    @property
+    def _preset(self) -> dict[str, Any]:
+        return _DEFAULT | PRESETS[self.recipe]
+
+    @property
+    def form(self) -> FormName:
+        return self.marking or self._preset["marking"]
+
+    @property
+    def window(self) -> int:
+        return self.max_length or self._preset["max_length"]
+
+    def _check_ranges(self) -> None:
+        positive = ("batch_size", "lr", "max_length", "fraction", "max_triggers")
+        check_positive(**{name: getattr(self, name) for name in positive})
+        widths = [1] if self.filter_widths is None else self.filter_widths
+        check_positive(filter_widths=min(widths, default=0))
+        if not max(widths) <= self.window <= LONGEST_INPUT:
+            limit = f"{flag('max_length')} can be {LONGEST_INPUT:,} at most"
+            raise UserError(f"{limit}, and no filter can be wider")
         for name in ("epochs", "warmup", "weight_decay", "none_share"):
-            if not 0 <= chosen.get(name, 0) < math.inf:
-                raise UserError(f"{flag(name)} must be 0 or more, not {chosen[name]}")
-        if recipe.fraction > 1 or recipe.none_share >= 1:
-            raise UserError("--fraction and --none-share are shares of 1, such as 0.1 for 10%")
-        for name, owner in (("none_share", "prototypes"), ("word_vectors", "cnn"), ("filter_widths", "cnn")):
-            if name in chosen and self.recipe != owner:
-                raise UserError(f"{flag(name)} needs --recipe {owner}")
+            if not 0 <= (getattr(self, name) or 0) < math.inf:
+                raise UserError(f"{flag(name)} must be 0 or more, not {getattr(self, name)}")
+        if self.fraction > 1 or (self.none_share or 0) >= 1:
+            names = f"{flag('fraction')} and {flag('none_share')}"
+            raise UserError(f"{names} are shares of 1, such as 0.1 for 10%")
+
+    def _check_combination(self) -> None:
+        form, marking = FORMS[self.form], flag("marking", self.marking)
+        for name in ("word_vectors", "filter_widths"):
+            if getattr(self, name) and self.recipe != "cnn":
+                raise UserError(f"{flag(name)} needs {flag('recipe', 'cnn')}")
         for name in GRAPH_OPTIONS:
-            if given[name] and recipe.head != "rationale":
-                raise UserError(f"{flag(name)} needs --recipe rationale, with its own head")
-        if recipe.head == "rationale" and FORMS[recipe.marking].typed:
-            raise UserError(
-                f"the rationale graph predicts the types, so it takes no --marking {recipe.marking}, "
-                "which shows them"
-            )
-        if self.recipe == "prototypes" and (self.head or self.loss or self.epochs or self.lr):
-            raise UserError(
-                "--recipe prototypes trains nothing, so it takes no --head, --loss, --epochs or --lr"
-            )
-        if self.recipe == "cnn" and recipe.head not in ("linear", "class-means"):
-            raise UserError("the CNN takes --head linear or class-means")
-        if self.recipe == "cnn" and FORMS[recipe.marking].markers not in ("tokens", "none"):
-            raise UserError(
-                f"the CNN has offsets in place of markers, so it takes no --marking {recipe.marking}"
-            )
-        return recipe
+            if getattr(self, name) and self.head != "rationale":
+                raise UserError(f"{flag(name)} needs {flag('recipe', 'rationale')}, with its own head")
+        if self.recipe == "prototypes" and (
+            self.head != "class-means" or self.loss or self.epochs or self.lr
+        ):
+            others = f"{flag('head')}, {flag('loss')}, {flag('epochs')} or {flag('lr')}"
+            raise UserError(f"{flag('recipe', 'prototypes')} trains nothing, so it takes no {others}")
+        if self.recipe == "cnn" and self.head not in ("linear", "class-means"):
+            raise UserError(f"the CNN takes {flag('head', 'linear')} or class-means")
+        if self.recipe == "cnn" and form.markers not in ("tokens", "none"):
+            raise UserError(f"the CNN has offsets in place of markers, so it takes no {marking}")
+
+    def sized(self, rows: int, width: int) -> Self:
+        """With the settings that follow from the data's size and the encoder's width filled in."""
+        batch_size = self.batch_size or (32 if rows > 100 else 16)
+        epochs = min(MOST_EPOCHS, max(FEWEST_EPOCHS, math.ceil(WANTED_STEPS / math.ceil(rows / batch_size))))
+        return replace(
+            self,
+            batch_size=batch_size,
+            epochs=epochs if self.epochs is None else self.epochs,
+            lr=self.lr or self._preset["base_lr"] * BASE_WIDTH / width,
+        )
+
+    def optimization(self) -> Optimization:
+        """Of a recipe that is `sized`."""
+        settings = self._preset | vars(self)
+        names = ("lr", "optimizer", "warmup", "decay", "epsilon", "clip")
+        return Optimization(**{name: settings[name] for name in names})
+
+    def facts(self) -> dict[str, object]:
+        facts = self._preset | asdict(self) | {"word_vectors": self.word_vectors and self.word_vectors.name}
+        return {"name": facts.pop("recipe"), **facts}
 
 
-def check_positive(**values: float | None) -> None:
-    for name, value in values.items():
-        if value is not None and not 0 < value < math.inf:
-            raise UserError(f"{flag(name)} must be above 0, not {value}")
+RECIPES = {name: Recipe(name) for name in PRESETS}

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from relspace.data.instance import Instance
-from relspace.data.labels import no_relation_label
-from relspace.errors import UserError
+from relspace.data.labels import OFF, no_relation_label
+from relspace.errors import UserError, flag
 from relspace.finetune.classifier import with_head
 from relspace.finetune.cnn import ConvolutionNetwork, new_cnn
 from relspace.finetune.decision import Decision
@@ -23,12 +23,14 @@ from relspace.finetune.rationale.training import RationaleTraining
 from relspace.finetune.recipes import LossName, Recipe
 from relspace.finetune.seen import Seen
 from relspace.finetune.splits import fold_numbers, merge_repeats, per_label_subset, split_off
-from relspace.metrics.classification import Metric, MetricKind, check_comparable
+from relspace.metrics.classification import Metric, MetricKind, check_comparable, no_relation_alias
 from relspace.model.devices import Precision, choose_device
 from relspace.model.folder.stored import StoredModel
 from relspace.model.inputs.forms import FORMS, FormName
 from relspace.model.inputs.styling import check_typed, restyle
 from relspace.model.inputs.tokenizing import Tokenized
+from relspace.runtime.arguments import checked
+from relspace.runtime.process import seeded
 
 HELD_OUT_ONE_IN = 10
 ROWS_FOR_A_MEAN = 128
@@ -62,29 +64,51 @@ def check_job(job: Job, rows: Sequence[Instance], test: Sequence[Instance] = ())
     """Refuses what would stop a fit or its scoring, before anything is trained or written."""
     recipe = job.recipe
     choose_device(job.device)
+    checked("precision", job.precision, Precision)
+    checked("metric", job.metric, MetricKind | None)
+    if recipe.none_share is not None and recipe.recipe != "prototypes":
+        raise UserError(f"{flag('none_share')} needs {flag('recipe', 'prototypes')}")
     decision = _first_decision(job, rows)
     for held_out in (job.dev, test):
         check_comparable({label for each in held_out for label in each.labels}, set(decision.labels))
-    if FORMS[recipe.marking].typed:
-        check_typed([*rows, *job.dev, *test], recipe.marking)
+    if FORMS[recipe.form].typed:
+        if recipe.head == "rationale":
+            marking = flag("marking", recipe.form)
+            raise UserError(
+                f"the rationale graph predicts the types, so it takes no {marking}, which shows them"
+            )
+        check_typed([*rows, *job.dev, *test], recipe.form)
     if job.descriptions and (
         not job.model or recipe.head != "class-means" or recipe.marking not in ("C+M", "OnlyC")
     ):
-        raise UserError("--descriptions needs an encoder, the class-means head and the marking C+M or OnlyC")
+        needs = "an encoder, the class-means head and the marking C+M or OnlyC"
+        raise UserError(f"{flag('descriptions')} needs {needs}")
     if job.model:
-        job.model.vocabulary.with_max_length(recipe.max_length)
+        job.model.vocabulary.with_max_length(recipe.window)
 
 
 def choose_loss(recipe: Recipe, rows: Sequence[Instance]) -> LossName:
     return recipe.loss or ("multi-label" if any(len(each.labels) > 1 for each in rows) else "cross-entropy")
 
 
+def with_labels_of(rows: Sequence[Instance], others: Sequence[Instance], given: str | None) -> list[Instance]:
+    """`others`, with no relation under the name that `rows` have for it."""
+    found, wanted = ({label for each in part for label in each.labels} for part in (others, rows))
+    alias = no_relation_alias(found, wanted | {given or ""}, given)
+    return [replace(each, labels=tuple(alias.get(label, label) for label in each.labels)) for each in others]
+
+
 def fit(
     job: Job, rows: Sequence[Instance], seed: int, log: Log | None = None, title: str = "finetune"
 ) -> StoredModel:
     """A model with a head. The last entry of its history describes this fit."""
-    recipe, dev = job.recipe, job.dev
-    torch.manual_seed(seed)
+    with seeded(seed, choose_device(job.device)):
+        return _fit(job, rows, seed, log, title)
+
+
+def _fit(job: Job, rows: Sequence[Instance], seed: int, log: Log | None, title: str) -> StoredModel:
+    recipe, dev = job.recipe, with_labels_of(rows, job.dev, job.no_relation)
+    head_name = recipe.head or "class-means"
     rows = per_label_subset(rows, seed, recipe.fraction) if recipe.fraction < 1 else rows
     decision = _first_decision(job, rows)
     if decision.loss == "multi-label":
@@ -95,10 +119,10 @@ def fit(
     facts = {"stage": "fine-tuning", "sentences": len(rows), "dev_sentences": len(dev), "seed": seed}
 
     head: Head
-    if recipe.name == "prototypes":
+    if recipe.recipe == "prototypes":
         model = start
         head, decision = fit_prototypes(
-            start, rows, dev, job.descriptions, decision, recipe.none_share, job.device
+            start, rows, dev, job.descriptions, decision, recipe.none_share or 0, job.device
         )
     else:
         device = choose_device(job.device)
@@ -116,24 +140,25 @@ def fit(
             rationale = RationaleTraining(network, start, recipe, decision, rows)
             network.head, forward, facts = rationale.head, rationale.forward, facts | rationale.facts
         else:
-            network.head = HEADS[recipe.head](network.width, len(decision.outputs)).to(device)
+            network.head = HEADS[head_name](network.width, len(decision.outputs)).to(device)
         _start_head(network, decision, rows, job.descriptions, seed)
-        metric = Metric.for_labels([each.labels for each in (*rows, *dev)], decision.no_relation, job.metric)
+        labels = [each.labels for each in (*rows, *dev)]
+        metric = Metric.for_labels(labels, decision.no_relation or job.no_relation, job.metric)
         decision, outcome = _learn(network, forward, recipe, decision, metric, rows, dev, seed, log, title)
         model, head, facts = network.export(), network.head, facts | outcome
     model = replace(model, history=[*model.history, facts | {"recipe": recipe.facts()}])
     earlier = Seen.among(job.model.head_weights) if job.model else None
-    return with_head(model, recipe.head, head, decision, Seen.of(rows, dev, earlier))
+    return with_head(model, head_name, head, decision, Seen.of(rows, dev, earlier))
 
 
 def _first_decision(job: Job, rows: Sequence[Instance]) -> Decision:
-    found, prototypes = {label for each in rows for label in each.labels}, job.recipe.name == "prototypes"
+    found, prototypes = {label for each in rows for label in each.labels}, job.recipe.recipe == "prototypes"
     if rows and job.descriptions and found.isdisjoint(job.descriptions) and not prototypes:
         raise UserError(f"the descriptions have none of the data's labels, such as {min(found)!r}")
     labels = sorted(found | set(job.descriptions) if prototypes else found)
-    no_relation = (
-        job.no_relation if prototypes and job.no_relation else no_relation_label(labels, job.no_relation)
-    )
+    if prototypes and job.no_relation not in (None, OFF):  # the answer needs no example
+        return Decision(labels, job.no_relation)
+    no_relation = no_relation_label(labels, job.no_relation)
     if prototypes:
         return Decision(labels, no_relation)
     loss = choose_loss(job.recipe, rows)
@@ -141,20 +166,20 @@ def _first_decision(job: Job, rows: Sequence[Instance]) -> Decision:
         labels, no_relation, loss, UNTUNED_THRESHOLD if loss != "cross-entropy" and no_relation else 0.0
     )
     if len(labels) < 2:
-        raise UserError(
-            f"every training row has the label {labels[0]!r}; add others, or use --recipe prototypes"
-        )
+        advice = f"add others, or use {flag('recipe', 'prototypes')}"
+        raise UserError(f"every training row has the label {labels[0]!r}; {advice}")
     if loss == "confidence" and (no_relation is None or len(decision.outputs) < 2):
-        raise UserError("--loss confidence needs two relations and a no-relation label (see --no-relation)")
+        needs = f"two relations and a no-relation label (see {flag('no_relation')})"
+        raise UserError(f"{flag('loss', 'confidence')} needs {needs}")
     return decision
 
 
 def _marked_model(job: Job, rows: Sequence[Instance]) -> StoredModel:
     recipe = job.recipe
     model = job.model or new_cnn(rows, recipe)
-    model = replace(model, vocabulary=model.vocabulary.with_max_length(recipe.max_length))
+    model = replace(model, vocabulary=model.vocabulary.with_max_length(recipe.window))
     switches = {"end_token": not recipe.omit_end_token, "word_spaces": not recipe.omit_word_spaces}
-    return restyle(model, recipe.marking, rows, markers=job.model is not None, **switches)
+    return restyle(model, recipe.form, rows, markers=job.model is not None, **switches)
 
 
 def _plain_forward(
@@ -216,10 +241,10 @@ def _learn(
 
     epoch = math.ceil(len(rows) / recipe.batch_size)
     steps = epoch * recipe.epochs
-    groups = network.start_training(steps, recipe.weight_decay)
+    groups = network.start_training(steps, recipe.weight_decay or 0)
     batches = shuffled_batches(len(rows), recipe.batch_size, seed)
     task = Task(network, groups, batches, steps, losses, len, validate if dev else None, epoch)
-    facts: dict[str, object] = {"kept_epoch": train(task, recipe, log, title) // epoch}
+    facts: dict[str, object] = {"kept_epoch": train(task, recipe.optimization(), log, title) // epoch}
     if not dev:
         return decision, facts
     if not best:

@@ -1,42 +1,50 @@
-"""Vectors for the relation between two entities in a sentence."""
+"""Vectors for the relation between two entities in a sentence. Each job is a function of `relspace.api`."""
 
-from __future__ import annotations
-
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from relspace.errors import UserError
+from relspace.errors import JobError, UserError
 
 if TYPE_CHECKING:
-    from pathlib import Path
+    from relspace import glore as glore
+    from relspace.api.classifying import evaluate as evaluate
+    from relspace.api.classifying import predict as predict
+    from relspace.api.classifying import score as score
+    from relspace.api.corpora import align as align
+    from relspace.api.corpora import download as download
+    from relspace.api.corpora import prepare as prepare
+    from relspace.api.episodes import fewshot as fewshot
+    from relspace.api.indexing import add_to_index as add_to_index
+    from relspace.api.indexing import build_index as build_index
+    from relspace.api.indexing import open_index as open_index
+    from relspace.api.indexing import remove_from_index as remove_from_index
+    from relspace.api.models import export as export
+    from relspace.api.models import load as load
+    from relspace.api.models import open_glore as open_glore
+    from relspace.api.training import cross_validate as cross_validate
+    from relspace.api.training import study as study
+    from relspace.api.training import train_classifier as train_classifier
 
-    from relspace.model.relation_model import RelationModel
-    from relspace.retrieval.index import Index
-
-__all__ = ["UserError", "load", "open_glore", "open_index"]
-
-
-def load(model: str | Path, device: str | None = None) -> RelationModel:
-    """Load a model folder or a hub encoder, on the GPU if there is one.
-
-    A model with a head comes as a `Classifier`, which adds `labels` and `predict`.
-    """
-    from relspace.finetune.classifier import Classifier
-    from relspace.model.folder.stored import load_model
-    from relspace.model.relation_model import RelationModel
-
-    stored = load_model(model)
-    return (Classifier if stored.head else RelationModel)(stored, device)
+# By module. Each is imported when it is first used. No name may be a subpackage's, such as `pretrain`.
+JOBS = {
+    "classifying": ("evaluate", "predict", "score"),
+    "corpora": ("align", "download", "prepare"),
+    "episodes": ("fewshot",),
+    "indexing": ("add_to_index", "build_index", "open_index", "remove_from_index"),
+    "models": ("export", "load", "open_glore"),
+    "training": ("cross_validate", "study", "train_classifier"),
+}
+__all__ = ["JobError", "UserError"]
+__all__ += [name for names in JOBS.values() for name in names]
 
 
-def open_index(folder: str | Path, device: str | None = None) -> Index:
-    """Open an index for searching. Its records stay on disk."""
-    from relspace.retrieval.index import Index
+def __getattr__(name: str) -> Any:
+    if name == "glore":
+        return import_module("relspace.glore")
+    for module in (module for module, names in JOBS.items() if name in names):
+        return getattr(import_module(f"relspace.api.{module}"), name)
+    raise AttributeError(f"module 'relspace' has no attribute {name!r}")
 
-    return Index(folder, device)
 
-
-def open_glore(folder: str | Path, device: str | None = None) -> Any:
-    """Open what a `relspace glore` command saved: a graph, a path encoder or index, or a model."""
-    from relspace.glore.folders import open_folder
-
-    return open_folder(folder, device)
+def __dir__() -> list[str]:
+    return [*__all__, "glore"]

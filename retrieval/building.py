@@ -14,8 +14,9 @@ import xxhash
 
 from relspace.data.instance import Instance
 from relspace.data.json_lines import to_record
-from relspace.errors import JobError, UserError
+from relspace.errors import JobError, UserError, flag
 from relspace.model.devices import choose_device
+from relspace.model.folder.argument import Model, stored_model
 from relspace.model.folder.stored import StoredModel, load_model, save_model
 from relspace.model.relation_model import RelationModel
 from relspace.retrieval import layout
@@ -26,6 +27,7 @@ from relspace.retrieval.layout import Manifest
 from relspace.retrieval.plan import Plan, choose_plan, default_budget
 from relspace.retrieval.rows import Extent, Rows, RowWriter, digests
 from relspace.retrieval.tuning import tune
+from relspace.runtime.process import seeded
 from relspace.runtime.progress import Progress
 
 # Shares of the rows that may come or go before the effort is tuned again, and before the codes are trained.
@@ -49,6 +51,11 @@ def fingerprint(model: StoredModel) -> str:
     return state.hexdigest()
 
 
+@seeded()
+def _dimension(model: StoredModel) -> int:
+    return RelationModel(model, "cpu", "fp32").dimension
+
+
 class IndexWriter:
     """Use it within `layout.sole_writer`."""
 
@@ -69,7 +76,7 @@ class IndexWriter:
         if draft.get("encoder") != encoder or draft["rows"].encode() in published:
             draft = {"encoder": encoder, "rows": layout.reserve_part(self.folder, "rows")}
             layout.write_draft(self.folder, draft)
-        extent = Extent(draft["rows"], RelationModel(model, "cpu", "fp32").dimension)
+        extent = Extent(draft["rows"], _dimension(model))
         self._append(extent, model, instances)
         if not extent.count:
             raise UserError("the input holds no sentence with two entities, so there is nothing to index")
@@ -81,11 +88,11 @@ class IndexWriter:
         described = {**layout.describe_part(self.folder, name), "encoder": fingerprint(model)}
         self._publish({"model": described, "search": None, "memory_budget": None}, extent, source=source)
 
-    def add(self, instances: Iterable[Instance], model: str | None = None) -> None:
+    def add(self, instances: Iterable[Instance], model: Model | None = None) -> None:
         """Rows that the index already has are left out. A `model` must be the index's own."""
         manifest = layout.read_index_manifest(self.folder)
-        if model and fingerprint(load_model(model)) != manifest["model"]["encoder"]:
-            raise UserError(f"{model} is not the encoder that built {self.folder}; leave --model out")
+        if model and fingerprint(stored_model(model)) != manifest["model"]["encoder"]:
+            raise UserError(f"{flag('model')} is not the encoder that built {self.folder}; leave it out")
         extent = Extent(**manifest["rows"])
         blocks = [entries["key"] for entries in Rows(self.folder, extent).key_blocks()]
         known = np.sort(np.concatenate([np.zeros(1, np.uint64), *blocks]))

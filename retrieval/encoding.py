@@ -16,6 +16,7 @@ from relspace.model.devices import choose_device
 from relspace.model.folder.stored import StoredModel
 from relspace.model.relation_model import RelationModel
 from relspace.model.vectors import unit
+from relspace.runtime.process import seeded
 from relspace.runtime.resources import available_cpus
 
 # A batch is also what a kill can lose.
@@ -42,7 +43,8 @@ class Encoding:
             os.environ["CUDA_VISIBLE_DEVICES"] = gpu
         if threads:
             torch.set_num_threads(threads)
-        self._model = RelationModel(model, device)
+        with seeded():
+            self._model = RelationModel(model, device)
 
     def encode(self, instances: list[Instance]) -> np.ndarray:
         return torch.from_numpy(unit(self._model.encode(instances))).half().numpy()

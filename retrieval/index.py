@@ -11,6 +11,8 @@ import numpy as np
 import orjson
 
 from relspace.data.json_lines import Record
+from relspace.data.queries import read_queries
+from relspace.data.reading import DEFAULT_OPTIONS
 from relspace.errors import UserError
 from relspace.model.devices import choose_device
 from relspace.model.folder.stored import load_model
@@ -18,9 +20,11 @@ from relspace.model.relation_model import RelationModel
 from relspace.retrieval import layout
 from relspace.retrieval.keys import Filter, Values
 from relspace.retrieval.neighbours import Neighbours
-from relspace.retrieval.queries import Examples, Query, QueryEncoder
+from relspace.retrieval.queries import Examples, Query, QueryEncoder, is_table
 from relspace.retrieval.rows import as_floats
 from relspace.retrieval.votes import count_votes
+from relspace.runtime.process import seeded
+from relspace.runtime.result import Result
 
 QUERIES_AT_ONCE = 1024
 CACHED_FILTERS = 16
@@ -41,6 +45,9 @@ class Answer(NamedTuple):
 
 class Index:
     """The version that was published when it was opened. Later changes to the folder do not affect it."""
+
+    report: Result | None = None
+    """Its size, its kind and what changed, if a job has just written it."""
 
     def __init__(
         self, folder: str | Path, device: str | None = None, previous: "Index | None" = None
@@ -68,7 +75,8 @@ class Index:
             self.model, self.has_head = previous.model, previous.has_head
         else:
             stored = load_model(layout.checked_part(self.folder, self.manifest["model"]))
-            self.model, self.has_head = RelationModel(stored, self._device), stored.head is not None
+            with seeded():
+                self.model, self.has_head = RelationModel(stored, self._device), stored.head is not None
         self._encode = QueryEncoder(self.model, self.neighbours.rows)
         self._passing = lru_cache(CACHED_FILTERS)(self.neighbours.rows.passing)
 
@@ -97,8 +105,13 @@ class Index:
     ) -> list[Record]:
         """The k nearest rows, best first, each a JSON-line record with a `score`.
 
-        `query` is a marked sentence, a relation in plain words, or a list of these, which are averaged.
-        Each filter takes one value or several, of which a row needs one.
+        Args:
+            query: A marked sentence, a record, a relation in plain words, or several, which are averaged.
+            label, entity, type: Filters. Each takes one value or several, of which a row needs one.
+            hide_names: Hide the query's two names, so that only its context counts.
+
+        Example:
+            >>> index.search("<e1>Ada</e1> married <e2>William</e2>.", k=5, type="PERSON")
         """
         return next(
             self.search_many([query], k, label=label, entity=entity, type=type, hide_names=hide_names)
@@ -114,9 +127,11 @@ class Index:
         type: Values = None,
         hide_names: bool = False,
     ) -> Iterator[list[Record]]:
-        """What `search` gives for each query, computed in batches."""
+        """What `search` gives for each query, computed in batches. A DataFrame or a Dataset will do."""
         if isinstance(queries, str | dict):
             raise UserError("give a list of queries, even for one")
+        if is_table(queries):
+            queries = read_queries(queries, DEFAULT_OPTIONS)
         wanted = Filter.of(label=label, entity=entity, type=type)
         parsed = (Query.of(examples, k, wanted, hide_names) for examples in queries)
         while batch := list(islice(parsed, max(1, min(QUERIES_AT_ONCE, 16 * QUERIES_AT_ONCE // max(1, k))))):

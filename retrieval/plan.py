@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from relspace.errors import UserError
+from relspace.errors import UserError, flag
 
 MOST_EXACT_ROWS = 20_000
 FEWEST_COMPRESSED_ROWS = 1_000
@@ -45,7 +45,7 @@ def parse_size(text: str) -> int:
     if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt])i?b?", text.strip().lower())) or not float(
         match[1]
     ):
-        raise UserError(f"--memory {text!r} is not a size such as 500MB or 4GB")
+        raise UserError(f"{flag('memory')} {text!r} is not a size such as 500MB or 4GB")
     return int(float(match[1]) * UNITS[match[2]])
 
 
@@ -61,4 +61,4 @@ def choose_plan(rows: int, dimension: int, budget: int) -> Plan | None:
         for plan in plans:
             if (least := plan.memory(rows, dimension)) <= budget:
                 return plan
-    raise UserError(f"{rows:,} rows need at least {math.ceil(least / 2**20):,} MB; raise --memory")
+    raise UserError(f"{rows:,} rows need at least {math.ceil(least / 2**20):,} MB; raise {flag('memory')}")

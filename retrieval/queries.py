@@ -1,14 +1,17 @@
 """What a user can ask for, and the one vector that stands for it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from relspace.data.descriptions import describe
+from relspace.data.inputs import plain
 from relspace.data.instance import Instance
 from relspace.data.marked_text import is_marked
+from relspace.data.queries import read_queries
+from relspace.data.reading import DEFAULT_OPTIONS
 from relspace.data.spans import compose_accents
 from relspace.errors import UserError
 from relspace.model.relation_model import RelationModel, Sentence, as_instances
@@ -40,23 +43,25 @@ class Query:
         if not isinstance(k, int | np.integer) or k < 1:
             raise UserError(f"k must be a whole number of at least 1, not {k!r}")
         sentences, phrases = list[Instance](), list[Instance]()
-        for example in [examples] if isinstance(examples, str | dict | Instance) else examples:
+        if is_table(examples):
+            examples = list(read_queries(examples, DEFAULT_OPTIONS))  # type: ignore[arg-type]
+        for example in (
+            examples
+            if isinstance(examples, Iterable) and not isinstance(examples, str | dict)
+            else [examples]
+        ):
             if not isinstance(example, str) or is_marked(example):
                 sentences += map(compose_accents, as_instances([example]))
             elif example.strip():
-                phrases.append(describe(" ".join(example.split())))
+                phrases.append(describe(" ".join(plain(example).split())))
         if not sentences + phrases:
             raise UserError("the query is empty; give a marked sentence, or words such as 'founded by'")
-        for instance in sentences + phrases:
-            check_unicode(instance.text)
         return cls(tuple(sentences), tuple(phrases), int(k), filter, hide_names)
 
 
-def check_unicode(text: str) -> None:
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise UserError(f"the text is not valid Unicode at character {error.start}") from None
+def is_table(rows: object) -> bool:
+    """A DataFrame or a Dataset, whose columns are read by a file's rules."""
+    return hasattr(rows, "itertuples") or hasattr(rows, "features")
 
 
 class QueryEncoder:

@@ -18,7 +18,7 @@ MOST_STEPS = 60
 TIE = 1e-6
 
 
-class Trial:
+class RecallTest:
     """Queries of two kinds, with their true neighbours. The rows that a query is made of do not count.
 
     Single rows have close neighbours, which are hard to rank. Blends of four, as far from the mean as a row
@@ -65,7 +65,7 @@ def steps_from(effort: Effort, index: Compressed) -> list[Effort]:
 
 def tune(index: Compressed, rows: Rows, device: torch.device) -> tuple[Effort, float]:
     """The effort, and its recall@10 on a second set of queries, which chose none of the steps."""
-    trial, check = Trial(rows, 2, device), Trial(rows, 3, device)
+    trial, check = RecallTest(rows, 2, device), RecallTest(rows, 3, device)
     effort = Effort(probes=8, refined=4 * TUNED_K, rescored=TUNED_K)
     recall = trial.recall(index, effort)
     for _ in range(MOST_STEPS):

@@ -1,21 +1,30 @@
 """Which folder may import which."""
 
 import ast
+import inspect
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
+import relspace
+
 PACKAGE = Path(__file__).parents[1] / "relspace"
+PUBLIC = "the package's own functions"
 SHARED = {"errors", "kernels", "data", "model", "metrics", "runtime"}
 STAGES = {"pretrain", "finetune", "retrieval"}
+BUILT_ON_STAGES = {"glore", "extraction"}
 MAY_IMPORT = {
     "kernels": {"kernels"},
     **dict.fromkeys(("data", "model", "metrics", "runtime"), SHARED),
     **{stage: SHARED | {stage} for stage in sorted(STAGES)},
-    **dict.fromkeys(("glore", "extraction"), SHARED | STAGES | {"glore", "extraction"}),
+    **dict.fromkeys(sorted(BUILT_ON_STAGES), SHARED | STAGES | BUILT_ON_STAGES),
+    "api": SHARED | STAGES | BUILT_ON_STAGES | {"api"},
+    "apps": SHARED | STAGES | BUILT_ON_STAGES | {"api", "apps", PUBLIC},
 }
+TWICE = {"Arguments"}
 
 
 def imported_parts(path):
@@ -24,7 +33,7 @@ def imported_parts(path):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             for name in (prefix + alias.name for alias in node.names):
                 if name.startswith("relspace"):
-                    yield [*name.split("."), "the package's own functions"][1]
+                    yield [*name.split("."), PUBLIC][1]
 
 
 @pytest.mark.parametrize("part", MAY_IMPORT)
@@ -39,7 +48,7 @@ def test_a_folder_imports_only_what_lies_below_it(part):
     } == set()
 
 
-@pytest.mark.parametrize("part", [*MAY_IMPORT, "apps"])
+@pytest.mark.parametrize("part", MAY_IMPORT)
 def test_no_module_imports_the_private_names_of_another(part):
     assert [
         (path.name, alias.name)
@@ -49,6 +58,31 @@ def test_no_module_imports_the_private_names_of_another(part):
         for alias in node.names
         if alias.name.startswith("_")
     ] == []
+
+
+def test_every_folder_has_its_place():
+    assert {path.name for path in PACKAGE.iterdir() if any(path.glob("*.py"))} == set(MAY_IMPORT)
+
+
+def test_no_class_name_is_used_twice():
+    names = Counter(
+        node.name
+        for part in MAY_IMPORT
+        for path in (PACKAGE / part).rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ClassDef)
+    )
+    assert {name for name, count in names.items() if count > 1} <= TWICE
+
+
+@pytest.mark.parametrize("package", [relspace, relspace.glore], ids=lambda package: package.__name__)
+def test_every_job_is_typed_and_documented_with_its_arguments_and_an_example(package):
+    source = Path(package.__file__).read_text()
+    for name in (name for names in package.JOBS.values() for name in names):
+        job = getattr(package, name)
+        assert f"import {name} as {name}\n" in source
+        assert "Args:" in job.__doc__ and ">>> " in job.__doc__, name
+        assert [each for each in inspect.signature(job).parameters if each not in job.__doc__] == [], name
 
 
 def test_every_command_has_help_that_needs_no_slow_library():

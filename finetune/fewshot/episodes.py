@@ -1,7 +1,8 @@
 """N-way K-shot episodes: scores of a frozen encoder, and training on episodes."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress, count
 from typing import Literal
 
@@ -10,23 +11,29 @@ import torch
 import torch.nn.functional as F
 
 from relspace.data.instance import Instance
-from relspace.data.labels import no_relation_label
 from relspace.errors import UserError
 from relspace.finetune.fewshot.reference import Space
 from relspace.finetune.loop import Log, Task, train
 from relspace.finetune.network import TrainableEncoder
-from relspace.finetune.recipes import Recipe
+from relspace.finetune.recipes import BASE_WIDTH, Optimization
 from relspace.finetune.seen import Seen
 from relspace.metrics.episodes import draw_episodes, episode_accuracies, neighbour_precision
+from relspace.metrics.report import Report
 from relspace.model.devices import Precision, choose_device
 from relspace.model.folder.stored import StoredModel
 from relspace.model.relation_model import RelationModel
+from relspace.runtime.process import seeded
 
 Similarity = Literal["cosine", "dot", "centred"]
 
-EPISODIC = Recipe(name="episodic", base_lr=2e-5, warmup=0.03, weight_decay=0.01, clip=None)
+BASE_LR, WARMUP, WEIGHT_DECAY = 2e-5, 0.03, 0.01
 EPISODES_A_STEP, DEV_EPISODES, STEPS_BETWEEN_CHECKS = 4, 4000, 1000
 DOT_DROPOUT, COSINE_SCALE = 0.5, 20.0
+LEFT_OUT = {
+    "several_labels": "with several labels",
+    "no_relation": "with no relation",
+    "rare_relation": "of relations with too few sentences for an episode",
+}
 
 
 @dataclass(frozen=True)
@@ -36,18 +43,21 @@ class Episodes:
     rows: Sequence[Instance]
     ways: int
     shots: int
+    left_out: dict[str, int] = field(default_factory=dict)
+    """The rows that no episode can use, by the keys of LEFT_OUT."""
 
     @classmethod
-    def of(
-        cls, rows: Sequence[Instance], ways: int, shots: int, no_relation: str | None = None
-    ) -> "Episodes":
-        """Leaves out what no episode can use: no relation, and pairs with several labels."""
-        no_relation = no_relation or no_relation_label(label for each in rows for label in each.labels)
-        episodes = cls(
-            [each for each in rows if len(each.labels) == 1 and each.labels[0] != no_relation], ways, shots
-        )
-        episodes.draw(1, 0)
-        return episodes
+    def of(cls, rows: Sequence[Instance], ways: int, shots: int, no_relation: str | None) -> "Episodes":
+        single = [each for each in rows if len(each.labels) == 1]
+        related = [each for each in single if each.labels[0] != no_relation]
+        cls(related, ways, shots).draw(1, 0)  # refuses too few relations
+        sizes = Counter(each.labels for each in related)
+        usable = [each for each in related if sizes[each.labels] > shots]
+        counts = len(rows) - len(single), len(single) - len(related), len(related) - len(usable)
+        return cls(usable, ways, shots, dict(zip(LEFT_OUT, counts, strict=True)))
+
+    def describe_left_out(self) -> str:
+        return ", ".join(f"{count:,} {LEFT_OUT[why]}" for why, count in self.left_out.items() if count)
 
     @property
     def labels(self) -> list[str]:
@@ -107,6 +117,33 @@ def frozen_accuracies(
     return found, 100 * neighbour_precision(centred if centre else vectors, episodes.labels, neighbours)
 
 
+def score_episodes(
+    model: RelationModel,
+    stored: StoredModel,
+    episodes: Episodes,
+    drawn: np.ndarray,
+    descriptions: dict[str, Instance],
+    similarity: Similarity,
+    neighbours: int | None,
+) -> Report:
+    centre = similarity == "centred"
+    found, precision = frozen_accuracies(
+        model, stored.centres, episodes, drawn, descriptions, centre, neighbours
+    )
+    chosen = "zero-shot" if not episodes.shots else "with descriptions" if descriptions else similarity
+    score, margin = float(100 * found[chosen].mean()), float(196 * found[chosen].std() / len(drawn) ** 0.5)
+    return {
+        "metric": f"{episodes.ways}-way {episodes.shots}-shot accuracy, {chosen}",
+        "score": score,
+        "interval": [max(0.0, score - margin), min(100.0, score + margin)],
+        "episodes": len(drawn),
+        "instances": len(episodes.rows),
+        "left_out": episodes.left_out,
+        "accuracies": {name: float(100 * each.mean()) for name, each in found.items()},
+        "trained_relations": trained_relations(stored, episodes),
+    } | ({"neighbours": neighbours, "neighbour_precision": precision} if neighbours else {})
+
+
 def train_on_episodes(
     model: StoredModel,
     episodes: Episodes,
@@ -120,11 +157,10 @@ def train_on_episodes(
     log: Log | None = None,
 ) -> StoredModel:
     """Prototypical training. With `dot` it is that of Peng et al., dropout included."""
-    torch.manual_seed(seed)
-    network = TrainableEncoder(
-        model, [*episodes.rows, *(dev.rows if dev else ())], choose_device(device), precision
-    )
-    recipe = replace(EPISODIC, lr=lr).sized(len(episodes.rows), network.width)
+    place = choose_device(device)
+    with seeded():
+        network = TrainableEncoder(model, [*episodes.rows, *(dev.rows if dev else ())], place, precision)
+    settings = Optimization(lr or BASE_LR * BASE_WIDTH / network.width, warmup=WARMUP, clip=None)
     sentences = network.tokenize(episodes.rows)
     answers = torch.arange(episodes.ways, device=network.device).repeat(EPISODES_A_STEP)
 
@@ -148,15 +184,19 @@ def train_on_episodes(
             100 * episode_accuracies(vectors, drawn, "dot" if similarity == "dot" else "cosine").mean()
         )
 
-    groups = network.start_training(steps, recipe.weight_decay)
+    groups = network.start_training(steps, WEIGHT_DECAY)
     every = min(STEPS_BETWEEN_CHECKS, -(-steps // 4))
     task = Task(network, groups, batches(), steps, losses, np.size, validate if dev else None, every)
-    facts = {"stage": "episodic training", "kept_step": train(task, recipe, log, "episodes"), "steps": steps}
-    facts |= {
+    with seeded(seed, place):
+        kept_step = train(task, settings, log, "episodes")
+    facts = {
+        "stage": "episodic training",
+        "kept_step": kept_step,
+        "steps": steps,
         "ways": episodes.ways,
         "shots": episodes.shots,
         "similarity": similarity,
-        "lr": recipe.lr,
+        "lr": settings.lr,
         "seed": seed,
     }
     return replace(

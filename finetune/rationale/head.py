@@ -31,7 +31,7 @@ class Parts:
     """Whether any training trigger overlaps a mention."""
 
 
-class Reading(NamedTuple):
+class Readout(NamedTuple):
     """What the head takes from the encoder's states."""
 
     features: Tensor
@@ -97,14 +97,14 @@ class RationaleHead(Head):
         filler = np.zeros(-(context.size + len(choices)) % ROWS_MULTIPLE, np.int64)
         return np.concatenate([context.ravel(), choices, filler])
 
-    def read(self, states: Tensor, marked: Marked) -> Reading:
+    def read(self, states: Tensor, marked: Marked) -> Readout:
         count = len(marked.markers)
         in_context = count * self.context_width // self.width
         in_choices = count + len(marked.text_places) if self.parts.triggers else 0
         context, choices, _ = states.split([in_context, in_choices, len(states) - in_context - in_choices])
         context = context.reshape(count, -1)
         if not self.parts.triggers:
-            return Reading(context)
+            return Readout(context)
         # Only the two scores of each choice are padded, never the states.
         text_bounds = np.searchsorted(marked.text_places, marked.bounds)
         lengths = np.diff(text_bounds) + 1
@@ -126,7 +126,7 @@ class RationaleHead(Head):
             mode="sum",
             per_sample_weights=ends.exp().mean(0).flatten().index_select(0, places),
         )
-        return Reading(torch.cat([context, trigger], 1), ends.transpose(0, 1), sources)
+        return Readout(torch.cat([context, trigger], 1), ends.transpose(0, 1), sources)
 
     def pool(self, states: Tensor, marked: Marked) -> Tensor:
         return self.read(states, marked).features
@@ -144,8 +144,10 @@ class RationaleHead(Head):
         if self.parts.rgcn and shares:
             updated = {kind: self.gates[kind](nodes[kind], shares[kind], found[kind]) for kind in shares}
             relations = self.rgcn(updated, relations, dict(self.edges.named_buffers()))
-        heard = [((shares[kind] @ self.toward_relations(kind))[:, None] @ relations)[:, 0] for kind in shares]
-        logits = self.output(F.dropout(torch.cat([context, *heard], 1), DROPOUT, self.training))
+        attended = [
+            ((shares[kind] @ self.toward_relations(kind))[:, None] @ relations)[:, 0] for kind in shares
+        ]
+        logits = self.output(F.dropout(torch.cat([context, *attended], 1), DROPOUT, self.training))
         return Reasoning(logits, scores, found)
 
     def forward(self, features: Tensor) -> Tensor:

@@ -20,6 +20,7 @@ from relspace.model.inputs.tokenizing import SentenceTokenizer, Tokenized
 
 MARGIN = 1.0
 MOST_TRIGGER_TOKENS = 64
+DEFAULT_TRIGGERS = 1000
 LOST = -2
 SOURCES = {
     "annotated": "annotated in the training data",
@@ -45,7 +46,9 @@ class RationaleTraining:
         else:
             source, triggers = "annotated", annotated_triggers(rows)
         self.network = network
-        self.graph = graph = count_graph(rows, triggers, decision.labels, recipe.max_triggers)
+        self.graph = graph = count_graph(
+            rows, triggers, decision.labels, recipe.max_triggers or DEFAULT_TRIGGERS
+        )
         self.tokens = trigger_tokens(network.tokenizer, rows, triggers)
         parts = Parts(
             types=not recipe.omit_type_branch,
@@ -79,8 +82,8 @@ class RationaleTraining:
             )
         if ends is not None and sources is not None:
             choices, shown = gold_choices(self.tokens[batch], part.cuts[:, :1], sources)
-            surprise = -ends.gather(2, on_device(choices, logits)[..., None])[..., 0]
-            losses["start_loss"], losses["end_loss"] = (surprise * on_device(shown, logits)[:, None]).mean(0)
+            nll = -ends.gather(2, on_device(choices, logits)[..., None])[..., 0]
+            losses["start_loss"], losses["end_loss"] = (nll * on_device(shown, logits)[:, None]).mean(0)
             gold = on_device(np.where(shown, self.graph.row_triggers[batch], NO_NODE), logits)
             matches = scores["triggers"]
             losses["match_loss"] = matching_loss(

@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -14,14 +13,13 @@ import orjson
 
 from relspace.data.documents import Document, DocumentFile, document_files, read_documents
 from relspace.data.facts import read_knowledge_base
-from relspace.data.files import create_bytes
+from relspace.data.inputs import Data
 from relspace.data.json_lines import to_record
 from relspace.data.key_table import Indices, Keys
-from relspace.errors import UserError
+from relspace.errors import UserError, flag
 from relspace.pretrain.align.batch import Sampling, align_batch, batches
 from relspace.pretrain.align.index import FactIndex
 from relspace.pretrain.align.repeats import SeenKeys
-from relspace.runtime.atomic import output_file
 from relspace.runtime.parallel import ordered_map
 from relspace.runtime.progress import Progress
 
@@ -31,7 +29,7 @@ Report = dict[str, Any]
 
 
 @dataclass
-class Block:
+class AlignedBlock:
     """Aligned documents, as JSON lines with each line's key and pair."""
 
     lines: list[bytes]
@@ -40,18 +38,20 @@ class Block:
     counts: Counter[str]
 
 
-def align_block(index: FactIndex, sampling: Sampling, documents: Sequence[Document]) -> Block:
+def align_block(index: FactIndex, sampling: Sampling, documents: Sequence[Document]) -> AlignedBlock:
     aligned = align_batch(index, documents, sampling)
     lines = [orjson.dumps(to_record(instance)) + b"\n" for instance in aligned.instances]
     aligned.counts.update(documents=sum(document.offset == 0 for document in documents))
-    return Block(lines, aligned.keys, aligned.pairs, aligned.counts)
+    return AlignedBlock(lines, aligned.keys, aligned.pairs, aligned.counts)
 
 
 def _read(files: list[DocumentFile], text_field: str | None) -> Iterator[list[Document]]:
     return batches(read_documents(files, text_field))
 
 
-def write_blocks(index: FactIndex, blocks: Iterable[Block], file: IO[bytes], progress: Progress) -> Report:
+def write_blocks(
+    index: FactIndex, blocks: Iterable[AlignedBlock], file: IO[bytes], progress: Progress
+) -> Report:
     seen, counts = SeenKeys(), Counter(dict.fromkeys(("documents", *COUNTS), 0))
     instances_of_pair = np.zeros(len(index.labels), np.int64)
     for block in blocks:
@@ -80,7 +80,7 @@ def _count_documents(files: list[DocumentFile], text_field: str | None) -> int:
             count += found
             has_text = has_text or any(document.text.strip() for document in batch)
     if not has_text:
-        raise UserError(f"{files[0].path if len(files) == 1 else '--text'} holds no text")
+        raise UserError(f"{(len(files) == 1 and files[0].path) or flag('text')} holds no text")
     return count
 
 
@@ -90,41 +90,39 @@ def _nothing_found(report: Report) -> UserError:
     elif report["pairs_ambiguous"]:
         cause = f"{report['pairs_ambiguous']:,} pairs of names fitted several facts that disagree"
     else:
-        cause = "check the order of the facts' columns, give ids their --names, or try --ignore-case"
+        advice = f"give ids their {flag('names')}, or try {flag('ignore_case', True)}"
+        cause = f"check the order of the facts' columns, {advice}"
     return UserError(
         f"no sentence names both entities of a fact ({report['sentences']:,} sentences, "
         f"{report['mentions']:,} names found), so nothing was written; {cause}"
     )
 
 
-def align(
-    text: Sequence[Path],
-    facts: Path,
-    out: Path,
-    *,
-    names: Path | None = None,
+def write_aligned(
+    text: Data,
+    facts: Data,
+    names: Data | None,
+    file: IO[bytes],
+    sampling: Sampling,
     text_field: str | None = None,
     ignore_case: bool = False,
-    negatives: float = 0.0,
-    seed: int = 0,
+    encoding: str | None = None,
     ray_address: str | None = None,
 ) -> Report:
-    """Write the instances to `out`, whole or not at all, and return the counts."""
-    files = document_files(text)
-    with output_file(out, [facts, names, *(file.path for file in files)], overwrite=True) as unfinished:
-        documents = _count_documents(files, text_field)
-        with Progress("reading facts", rate_unit="rows") as progress:
-            index = FactIndex(read_knowledge_base(facts, names, progress.advance), ignore_case=ignore_case)
-        if not index.counts["facts"]:
-            raise UserError(f"{facts} holds no fact between two different entities")
-        work, read = partial(align_block, index, Sampling(negatives, seed)), partial(_read, files, text_field)
-        size = sum(file.path.stat().st_size for file in files)
-        with (
-            create_bytes(unfinished) as file,
-            closing(ordered_map(work, read, size=size, ray_address=ray_address)) as blocks,
-            Progress("aligning", documents) as progress,
-        ):
-            report = write_blocks(index, blocks, file, progress)
-        if not report["facts_found"]:
-            raise _nothing_found(report)
+    """Write the instances as JSON lines, and return the counts."""
+    files = document_files(text, encoding)
+    documents = _count_documents(files, text_field)
+    with Progress("reading facts", rate_unit="rows") as progress:
+        knowledge = read_knowledge_base(facts, names, progress.advance, encoding=encoding)
+        index = FactIndex(knowledge, ignore_case=ignore_case)
+        del knowledge
+    if not index.counts["facts"]:
+        raise UserError(f"{flag('facts')} holds no fact between two different entities")
+    work, read = partial(align_block, index, sampling), partial(_read, files, text_field)
+    size = sum(each.path.stat().st_size for each in files if each.path)
+    blocks = ordered_map(work, read, size=size, ray_address=ray_address)
+    with closing(blocks), Progress("aligning", documents) as progress:
+        report = write_blocks(index, blocks, file, progress)
+    if not report["facts_found"]:
+        raise _nothing_found(report)
     return report

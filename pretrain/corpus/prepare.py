@@ -11,6 +11,7 @@ from typing import Any, TextIO
 import numpy as np
 from xxhash import xxh3_64_digest
 
+from relspace.model.folder.argument import Model, name_of, stored_model
 from relspace.model.inputs.tokenizing import SentenceTokenizer, Tokenized
 from relspace.pretrain.corpus import stored
 from relspace.pretrain.corpus.grouping import append, read_in_parts, write_indexes
@@ -40,7 +41,7 @@ Part = tuple[Tokenized, np.ndarray]
 
 def prepare(
     selection: Selection,
-    model: str,
+    model: Model,
     out: Path,
     *,
     labelled: bool = True,
@@ -56,9 +57,11 @@ def prepare(
 
     from relspace.model.folder.stored import load_vocabulary  # slow, so it waits until the input looks sound
 
-    tokenizer = load_vocabulary(model).tokenizer
+    name = name_of(model)
+    tokenizer = (load_vocabulary(name) if name else stored_model(model).vocabulary).tokenizer
+    name = name or "a loaded model"
     for merged in selection.corpora:
-        merged.check_tokenizer(tokenizer.fingerprint(), model)
+        merged.check_tokenizer(tokenizer.fingerprint(), name)
     texts = chain((first.popleft() for _ in range(len(first))), unread)
     parts = (
         map(partial(_tokenize, tokenizer), texts)
@@ -79,7 +82,7 @@ def prepare(
         left_out = selection.left_out + Counter({"over the cap": writer.labelled - int(sizes_kept.sum())})
         manifest = {
             "sha256": hashlib.sha256(writer.digest() + sizes_kept.tobytes()).hexdigest(),
-            "model": Path(model).resolve().name if Path(model).exists() else model,
+            "model": Path(name).resolve().name if Path(name).exists() else name,
             "tokenizer": tokenizer.fingerprint(),
             "inputs": selection.inputs,
             "merged": [each.provenance() for each in selection.corpora],

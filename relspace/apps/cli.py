@@ -8,8 +8,8 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import NoReturn
+from contextlib import contextmanager, redirect_stderr, suppress
+from typing import NoReturn, get_type_hints
 
 from relspace.errors import IN_COMMAND, JobError, UserError
 from relspace.runtime.process import environment, patched
@@ -31,6 +31,7 @@ COMMANDS = {
     "study": "measure how much comes from context and from names",
     "fewshot": "score an encoder on N-way K-shot episodes",
     "extract": "turn raw documents into scored triples",
+    "export": "write a model as ONNX",
     "index": "build a search index",
     "search": "find sentences with a similar relation",
     "serve": "serve an index as an HTTP API and a web page",
@@ -41,6 +42,23 @@ COMMANDS = {
 def usage(prog: str, commands: dict[str, str]) -> str:
     rows = "\n".join(f"  {name:<10}{purpose}" for name, purpose in commands.items())
     return f"usage: {prog} COMMAND [--help] ...\n\ncommands:\n{rows}"
+
+
+def parse(flags: type, words: Sequence[str], prog: str, speaks: bool) -> object:
+    """tyro would put the `UserError` of a group of settings in a box of its own."""
+    import tyro
+
+    style = (tyro.conf.FlagCreatePairsOff, tyro.conf.OmitArgPrefixes)
+    try:
+        with redirect_stderr(io.StringIO()) as complaint:
+            return tyro.cli(flags, args=words, prog=prog, config=style, console_outputs=speaks)
+    except SystemExit as stop:
+        cause: BaseException | None = stop
+        while cause := cause and cause.__context__:
+            if isinstance(cause, UserError):
+                raise cause from None
+        sys.stderr.write(complaint.getvalue())
+        raise
 
 
 def dispatch(words: Sequence[str], commands: dict[str, str], group: Sequence[str] = ()) -> None:
@@ -55,13 +73,10 @@ def dispatch(words: Sequence[str], commands: dict[str, str], group: Sequence[str
     if hasattr(command, "COMMANDS"):
         dispatch(words, command.COMMANDS, [*group, name])
         return
-    import tyro
-
-    style = (tyro.conf.FlagCreatePairsOff, tyro.conf.OmitArgPrefixes)
     speaks = name != "pretrain" or os.environ.get("RANK", "0") == "0"
     try:
-        prog = " ".join(["relspace", *group, name])
-        command.run(tyro.cli(command.Arguments, args=words, prog=prog, config=style, console_outputs=speaks))
+        flags = get_type_hints(command.run)["arguments"]
+        command.run(parse(flags, words, " ".join(["relspace", *group, name]), speaks))
     except (UserError, SystemExit):
         if not speaks:
             # Ranks share their mistakes, and the launcher ends this one once the first has told the user.

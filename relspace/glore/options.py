@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from relspace.errors import UserError, check_seed, flag
-from relspace.finetune.recipes import check_positive
+from relspace.errors import UserError, check_positive, check_seed, flag
 
 DEFAULT_PIPELINE = "en_core_web_sm"
 LIMITS = {"layers": 48, "width": 4_096, "dimension": 8_192, "max_length": 256}
@@ -70,4 +69,4 @@ class PathSettings:
             if (getattr(self, name) or 0) > limit:
                 raise UserError(f"{flag(name)} must be at most {limit:,}")
         if self.width and self.heads and self.width % self.heads:
-            raise UserError(f"--heads {self.heads} does not divide the width, {self.width}")
+            raise UserError(f"{flag('heads', self.heads)} does not divide the width, {self.width}")

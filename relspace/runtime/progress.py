@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 @cache
-def _bar_type() -> type:
+def bar_type() -> type:
     from tqdm.auto import tqdm
 
     return type("Bar", (tqdm,), {"monitor_interval": 0})  # tqdm's monitor is a thread that never ends
@@ -43,7 +43,7 @@ class Progress:
     def __enter__(self) -> Self:
         watched = (self._stream or sys.stderr).isatty() or ("ipykernel" in sys.modules and not self._stream)
         if watched and log.isEnabledFor(logging.WARNING):
-            self._bar = _bar_type()(
+            self._bar = bar_type()(
                 total=self._total,
                 initial=self._done,
                 file=self._stream,

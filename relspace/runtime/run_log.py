@@ -7,8 +7,6 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
-from torch.utils.tensorboard import SummaryWriter
-
 from relspace.runtime.atomic import atomic_file
 
 METRICS = "metrics.jsonl"
@@ -18,6 +16,8 @@ class RunLog:
     """Rows after `resumed_step` are dropped, since those steps are about to run again."""
 
     def __init__(self, folder: Path, resumed_step: int = 0) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
         self._folder = folder
         kept = list(takewhile(lambda row: row["step"] <= resumed_step, read_metrics(folder)))
         with atomic_file(folder / METRICS) as partial:

@@ -227,3 +227,45 @@ assert main("evaluate --model encoder --data train.jsonl".split()) == 2
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], cwd=files, check=True, capture_output=True)
+
+
+def test_overwrite_replaces_the_model_only_once_the_new_one_is_trained(cli):
+    cli(f"{TRAIN} --epochs 1 --seeds 2")
+    (mine := Path("out/seeds/notes.txt")).write_text("mine")
+    before = relspace.load("out").predict(cued(4))
+    cli(f"{TRAIN} --overwrite --epochs 2 --lr 1e30 --head linear", 1)
+    assert relspace.load("out").predict(cued(4)) == before and "--overwrite" in cli(TRAIN, 2)
+    cli("finetune --model out --train @train.jsonl --out out --overwrite --epochs 2")
+    assert relspace.load("out").predict(cued(4)) != before and len(read_metrics(Path("out"))) == 8
+    assert list(mine.parent.iterdir()) == [mine] and not list(Path("out").glob(".*"))
+
+
+def test_a_file_that_appears_during_training_stays_and_so_does_the_model(cli, monkeypatch):
+    def train(*arguments, train=supervised.train):
+        Path("out/README.md").write_text("mine")
+        return train(*arguments)
+
+    monkeypatch.setattr(supervised, "train", train)
+    message = cli(f"{TRAIN} --epochs 1", 2)
+    assert Path("out/README.md").read_text() == "mine"
+    assert relspace.load(message.split()[-1]).labels == sorted(CUES)
+
+
+@pytest.mark.parametrize("suffix", ["png", "svg", "pdf"])
+def test_a_plot_replaces_only_a_plot(cli, suffix):
+    line = "evaluate --model @classifier --data @dev.jsonl --plot"
+    for _ in range(2):
+        cli(f"{line} ours.{suffix}")
+    Path(f"mine.{suffix}").write_text("mine")
+    assert "not a plot that relspace drew" in cli(f"{line} mine.{suffix}", 2)
+
+
+def test_ids_stay_text_in_a_terminal_and_a_spreadsheet(cli):
+    write_instances(
+        Path("odd.jsonl"),
+        [replace(row, id=id) for row, id in zip(cued(2), ("=1+1", "a\x1b[2J\x9b"), strict=True)],
+    )
+    table, lines = (cli(f"predict --model @classifier --data odd.jsonl {flag}") for flag in ("--tsv", ""))
+    assert not table.startswith("=") and not {"\x1b", "\x9b"} & set(table + lines)
+    Path("answers.tsv").write_text(table)
+    assert relspace.score({"=1+1": "founded", "a\x1b[2J\x9b": "married"}, "answers.tsv").score == 100

@@ -12,7 +12,7 @@ from relspace.finetune.cnn import ConvolutionNetwork
 from relspace.finetune.evaluation import evaluate
 from relspace.finetune.heads import RbertHead
 from relspace.finetune.network import TrainableEncoder
-from relspace.finetune.recipes import RECIPES, MethodOptions
+from relspace.finetune.recipes import RECIPES, Recipe
 from relspace.finetune.supervised import Job, fit
 from relspace.model.folder.stored import save_model
 from relspace.model.inputs.marking import mark
@@ -25,7 +25,7 @@ TRAIN, TEST = cued(48), cued(16, seed=1)
 
 def fitted(model, rows=TRAIN, dev=(), seed=0, **options):
     options = {"epochs": 25, "lr": 3e-3, "batch_size": 16} | options
-    return fit(Job(model, MethodOptions(**options).resolve(), dev), rows, seed)
+    return fit(Job(model, Recipe(**options), dev), rows, seed)
 
 
 @pytest.mark.parametrize("recipe", sorted(set(RECIPES) - {"prototypes"}))
@@ -36,7 +36,7 @@ def test_every_recipe_learns_and_survives_its_folder(stored, recipe, tmp_path):
     model = fitted(None if recipe == "cnn" else stored, dev=cued(16, seed=2), recipe=recipe, **options)
     save_model(model, tmp_path / "model")
     loaded = relspace.load(tmp_path / "model")
-    assert evaluate(loaded, TEST).report["score"] > 85
+    assert evaluate(loaded, TEST)["score"] > 85
     assert loaded.predict(TEST) == Classifier(model).predict(TEST)
     assert loaded.encode(TEST).shape == (len(TEST), loaded.dimension)
 
@@ -50,7 +50,7 @@ def test_a_seed_repeats(stored):
 
 def test_class_means_classify_before_any_training(stored):
     rows = [sentence(name, "of", "b", [name]) for name in ("bill", "gates", "microsoft")]
-    assert evaluate(Classifier(fitted(stored, rows, epochs=0)), rows).report["score"] == 100
+    assert evaluate(Classifier(fitted(stored, rows, epochs=0)), rows)["score"] == 100
 
 
 def test_training_on_the_used_words_alone_changes_nothing_else(stored):
@@ -81,7 +81,7 @@ def test_a_pair_can_have_several_labels(stored, head):
     answers = model.predict([sentence("ab", cue, "cd") for cue in ("born", "wrote", "of")])
     assert [set(each.relations) for each in answers] == [{"married", "wrote"}, {"wrote"}, {"NA"}]
     repeated = [replace(both[0], labels=(label,)) for label in both[0].labels]
-    report = evaluate(model, repeated).report
+    report = evaluate(model, repeated)
     assert (report["instances"], report["score"]) == (1, 100)
 
 

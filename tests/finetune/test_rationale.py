@@ -14,7 +14,7 @@ from relspace.errors import UserError
 from relspace.finetune.classifier import Classifier
 from relspace.finetune.evaluation import evaluate
 from relspace.finetune.heads import HEADS
-from relspace.finetune.recipes import HeadName, MethodOptions
+from relspace.finetune.recipes import HeadName, Recipe
 from relspace.finetune.supervised import Job, fit
 from relspace.model.folder.stored import load_model
 from tests.finetune.sentences import annotated, cued, sentence
@@ -31,7 +31,7 @@ TRAIN, TEST = rows_of(12, 0), rows_of(4, 1)
 
 
 def fitted(model, rows=TRAIN, dev=(), log=None, device=None, **options):
-    recipe = MethodOptions(**{"recipe": "rationale", "epochs": 30, "lr": 5e-3} | options).resolve()
+    recipe = Recipe(**{"recipe": "rationale", "epochs": 30, "lr": 5e-3} | options)
     return fit(Job(model, recipe, dev, device=device), rows, 0, log)
 
 
@@ -41,7 +41,7 @@ def model(stored):
 
 
 def test_it_learns_the_types_and_the_annotated_triggers(model):
-    report = evaluate(model, TEST).report
+    report = evaluate(model, TEST)
     assert report["score"] == 100
     assert report["triggers"] == {"annotated": 12, "exact": 100, "overlapping": 100, "none_agreed": 100}
     born, married, none = model.explain(
@@ -123,7 +123,7 @@ def test_a_switch_removes_its_part(stored, model, switch, gone):
     assert not any(gone in name for name in smaller.head_weights)
     (answer,) = Classifier(smaller).explain(TEST[:1])
     assert (answer.types is None, answer.trigger_source is None) == (gone == "type", gone == "trigger")
-    assert ("triggers" in evaluate(Classifier(smaller), TEST).report) == (gone != "trigger")
+    assert ("triggers" in evaluate(Classifier(smaller), TEST)) == (gone != "trigger")
 
 
 def test_several_labels_on_untyped_korean_and_chinese_bytes(tiny_roberta):

@@ -12,10 +12,10 @@ from relspace.data.instance import Entity, Instance, Word
 from relspace.data.json_lines import write_instances
 from relspace.data.reading import read_instances
 from relspace.errors import UserError
+from relspace.glore import train_path_encoder
 from relspace.glore.bags.data import Bags
 from relspace.glore.bags.model import BagModel
 from relspace.glore.encoder.model import PathEncoder
-from relspace.glore.encoder.training import train_path_encoder
 from relspace.glore.graph.stored import PathGraph
 from relspace.glore.options import PathSettings
 
@@ -177,7 +177,7 @@ def test_unlabelled_rows_are_ranked_and_training_rows_are_pointed_out(folder, gl
     write_instances(folder / "new.jsonl", [row])
     printed = glore("rank --model model --data new.jsonl -k 1")
     assert "| spouse | i" in printed and "\x1b" not in printed and "AUC" not in printed
-    assert "no label" in glore("rank --model model --data new.jsonl --plot new.png", 2)
+    assert "needs a label" in glore("rank --model model --data new.jsonl --plot new.png", 2)
     assert "an entity pair of the training data" in glore("rank --model model --data train.jsonl")
 
 

@@ -155,7 +155,7 @@ def test_another_usual_name_for_no_relation_is_no_fact(ours):
 
 @pytest.mark.parametrize(
     ("label", "message"),
-    [("NA", "no entity pair has a relation"), ("Wed", "spelling"), ("P26", "--label-names")],
+    [("NA", "no entity pair has a relation"), ("Wed", "spelling"), ("P26", "label_names")],
 )
 def test_labels_that_cannot_be_scored_are_refused(label, message):
     with pytest.raises(UserError, match=message):

@@ -71,7 +71,9 @@ def test_the_piecewise_cnn_equals_three_maxima_of_a_padded_convolution(width):
     text = "a b c a b"
     rows = [Instance(text, Entity(2 * h, 2 * h + 1), Entity(2 * t, 2 * t + 1)) for h, t in places]
     torch.manual_seed(0)
-    stored = restyle(new_cnn(rows, Recipe(filter_widths=(width,)), piecewise=True), "C+M", (), markers=False)
+    stored = restyle(
+        new_cnn(rows, Recipe("cnn", filter_widths=(width,)), piecewise=True), "C+M", (), markers=False
+    )
     network, expected = ConvolutionNetwork(stored).eval(), []
     ids = torch.tensor([network.marking.start, *network.tokenizer.ids(text), network.marking.end])
     for head, tail in np.array(places) + 1:
@@ -97,7 +99,7 @@ def test_the_piecewise_cnn_equals_three_maxima_of_a_padded_convolution(width):
 )
 def test_the_cnn_reads_characters_only_in_data_without_spaces(texts, word):
     rows = [Instance(text, Entity(0, 1), Entity(2, 3)) for text in texts]
-    tokenizer = new_cnn(rows, Recipe()).vocabulary.tokenizer
+    tokenizer = new_cnn(rows, Recipe("cnn")).vocabulary.tokenizer
     (known,) = tokenizer.ids(word)
     assert known and all(known in tokenizer([row]).tokens for row in rows)
 

@@ -1,5 +1,7 @@
 import json
+import resource
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -134,8 +136,7 @@ def test_an_encoder_that_cannot_be_judged_needs_a_given_split(files, tmp_path, c
 
 @pytest.mark.parametrize("setting", ["--dev-share=10", "--dimension=0", "--l2=nan", "--negatives=99999999"])
 def test_a_bad_setting_is_named(files, tmp_path, capsys, setting):
-    with pytest.raises(SystemExit, match="2"):
-        main(["glore", *complete(files, tmp_path / "out", setting)])
+    assert main(["glore", *complete(files, tmp_path / "out", setting)]) == 2
     assert setting.split("=")[0] in capsys.readouterr().err
 
 
@@ -146,7 +147,7 @@ def test_mistakes_are_named_and_overwrite_nothing(files, model, tmp_path, capsys
         (complete({}, out), "give --facts"),
         (complete(facts, out, "--paths", "conv"), "need text"),
         (complete(facts, out, "--test", files["--facts"]), "no fact is left"),
-        (complete(files | {"--dev": files["--test"]}, out), "also a --test fact"),
+        (complete(files | {"--dev": files["--test"]}, out), "also a test fact"),
         (complete(facts, out, "--test", write(tmp_path / "ids.txt", [("Q1", "born", "Q2")])), "such as 'Q1'"),
     ]:
         assert cause in refusal(capsys, *words)
@@ -154,3 +155,20 @@ def test_mistakes_are_named_and_overwrite_nothing(files, model, tmp_path, capsys
     shutil.copytree(model, out)
     (out / "names.json").write_text('{"entities": [], "relations": []}')
     assert "damaged" in refusal(capsys, "suggest", "--model", out, "--test", files["--test"])
+
+
+@pytest.mark.parametrize(
+    "command", ["train --graph graph.tsv --width 64 --layers 1", "complete --facts facts.tsv"]
+)
+def test_a_full_disk_ends_in_one_message_and_leaves_nothing(command, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("graph.tsv").write_text("<a>\tr\t1\n<b>\ts\t1\n")
+    Path("facts.tsv").write_text("".join(f"Q{n}\tP1\tQ{n + 1}\n" for n in range(40)))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        status = main(["glore", *command.split(), "--epochs", "1", "--out", "out"])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert status == 2 and capsys.readouterr().err.splitlines()[-1].startswith("relspace: cannot write")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["facts.tsv", "graph.tsv"]

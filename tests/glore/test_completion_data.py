@@ -9,14 +9,14 @@ from relspace.errors import UserError
 from relspace.glore.completion.data import FACTS, TEXT, gather
 from relspace.glore.completion.encoder import training_graph
 from relspace.glore.completion.reading import read_knowledge
-from relspace.glore.completion.settings import Split
+from relspace.glore.completion.settings import HeldOutShares
 from relspace.glore.graph import chunks
 from relspace.glore.paths.parsed_file import write_parsed
 from relspace.glore.paths.shortest import read_path
 from tests.glore.parsed_sentences import clause, path_with
 
 FOUNDED, OF = "[XXX]:<-nsubj>:founded:<dobj>:[YYY]", "[XXX]:<nmod>:[YYY]"
-NOTHING_HELD_OUT = Split(0, 0)
+NOTHING_HELD_OUT = HeldOutShares(0, 0)
 facts = st.lists(st.tuples(*map(st.sampled_from, ("abcdef", "rs", "abcdef"))), min_size=1, max_size=40)
 
 
@@ -34,10 +34,10 @@ def named(knowledge):
 
 @given(facts)
 def test_a_drawn_split_has_each_fact_once_whatever_its_repeats_and_order(rows):
-    parts = named(gather(table(rows), split=Split(0.2, 0.2)))
+    parts = named(gather(table(rows), split=HeldOutShares(0.2, 0.2)))
     assert sorted(fact for part in parts.values() for fact in part) == sorted(set(rows))
     assert len(parts["test"]) == len(parts["dev"]) == round(0.2 * len(set(rows)))
-    assert named(gather(table(rows[::-1] * 2), split=Split(0.2, 0.2))) == parts
+    assert named(gather(table(rows[::-1] * 2), split=HeldOutShares(0.2, 0.2))) == parts
 
 
 @given(facts, facts, facts)

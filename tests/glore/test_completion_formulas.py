@@ -10,9 +10,9 @@ from scipy.stats import rankdata
 from torch.nn import functional
 
 from relspace.finetune.loop import Task, train
-from relspace.finetune.recipes import Recipe
+from relspace.finetune.recipes import Optimization
 from relspace.glore.completion.model import CompletionModel
-from relspace.glore.completion.network import ROLES, Convolved, Pretrained, Table, starting_relation
+from relspace.glore.completion.network import ROLES, Convolved, Pretrained, SparseTable, starting_relation
 from relspace.glore.completion.ranking import by_frequency, figures, filtered_ranks, known_objects
 from relspace.glore.completion.settings import CompletionSettings
 from relspace.glore.completion.training import batch_loss, batches
@@ -37,7 +37,11 @@ def test_the_loss_and_its_gradients_follow_the_formula(scorer):
     torch.manual_seed(0)
     settings = CompletionSettings(scorer, dimension=WIDTH, negatives=6, l2=0.03)
     start = starting_relation(scorer, WIDTH)
-    tables = [Table(ENTITIES, torch.zeros(WIDTH), 1), Table(2, start, 1), Table(2, start, 1)]
+    tables = [
+        SparseTable(ENTITIES, torch.zeros(WIDTH), 1),
+        SparseTable(2, start, 1),
+        SparseTable(2, start, 1),
+    ]
     facts, text = [(0, 0, 1), (0, 0, 2), (3, 1, 2), (4, 0, 2)], [(0, 0, 3), (5, 1, 6), (5, 1, 1)]
     batch = next(batches(np.array(facts), np.array(text), ENTITIES, settings))
     found = batch_loss(*tables, batch, settings)
@@ -141,11 +145,11 @@ def descend(table, steps, **options):
 
     groups = [{"params": [table.weight], "weight_decay": 0, "sparse": True}]
     task = Task(table, groups, [np.array([0, 2, 0])] * steps, steps, losses, len, **options)
-    return train(task, Recipe(lr=0.1, warmup=0, decay=False, clip=None))
+    return train(task, Optimization(lr=0.1, warmup=0, decay=False, clip=None))
 
 
 def test_sparse_tables_follow_row_wise_adagrad():
-    table = Table(3, torch.ones(2), 1)
+    table = SparseTable(3, torch.ones(2), 1)
     wanted, squares, uses = table.weight.detach().clone(), torch.zeros(3, 1), torch.tensor([[2], [0], [1]])
     for _ in range(3):
         squares += uses * (2 * wanted).square().mean(1, keepdim=True)
@@ -156,5 +160,8 @@ def test_sparse_tables_follow_row_wise_adagrad():
 
 def test_training_stops_when_dev_stalls():
     scores = iter([1, 0, 2, 0, 0, 9])
-    assert descend(Table(3, torch.ones(2)), 50, validate=scores.__next__, validate_every=2, patience=2) == 6
+    assert (
+        descend(SparseTable(3, torch.ones(2)), 50, validate=scores.__next__, validate_every=2, patience=2)
+        == 6
+    )
     assert list(scores) == [9]

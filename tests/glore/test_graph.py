@@ -6,7 +6,8 @@ import relspace
 from relspace.apps.cli import main
 from relspace.data.json_lines import write_instances
 from relspace.errors import UserError
-from relspace.glore.graph import chunks, counting
+from relspace.glore import count_paths
+from relspace.glore.graph import chunks
 from relspace.glore.graph.stored import PathGraph
 from relspace.glore.options import Filters
 from relspace.glore.paths.parsed_file import write_parsed
@@ -94,9 +95,9 @@ def test_filters():
     [
         ({"facts": [("m.1", "chief", "m.2")]}, "no pair with a path has a fact"),
         ({"exclude": [("m.1", "chief", "m.2")]}, "nothing would be held out"),
-        ({"filters": Filters(min_count=4)}, "5 with a path under --min-count"),
+        ({"filters": Filters(min_count=4)}, "5 with a path that is too rare"),
         ({"filters": Filters(relations=("chef",))}, "names 'chef'"),
-        ({"instances": [clause("Ada", "met", "Bo")]}, "give --facts, or labels"),
+        ({"instances": [clause("Ada", "met", "Bo")]}, "give facts, or labels"),
         ({"instances": [*CORPUS, clause("Ada", "met", "Bo", "Chief")]}, "one spelling"),
     ],
 )
@@ -155,7 +156,7 @@ def test_the_chunks_do_not_change_the_graph(tmp_path, monkeypatch):
     for size in (1, 700, 2**20):
         monkeypatch.setattr(chunks, "CHUNK_BYTES", size)
         monkeypatch.setattr(chunks, "INSTANCES_AT_ONCE", size % 4 + 1)
-        graph, whole = counting.count_paths(files), PathGraph.of(CORPUS * 2)
+        graph, whole = count_paths(files), PathGraph.of(CORPUS * 2)
         assert (counts(graph), graph.pairs.keys.tolist()) == (counts(whole), whole.pairs.keys.tolist())
 
 
@@ -165,7 +166,7 @@ def test_a_parse_s_numbers_may_be_saved_as_another_kind(tmp_path, kind):
     record = json.loads(file.read_text())
     record["words"] |= {name: list(map(kind, record["words"][name])) for name in ("start", "end", "parent")}
     file.write_text(json.dumps(record))
-    assert counting.count_paths(file).edges.rows == [FOUNDED]
+    assert count_paths(file).edges.rows == [FOUNDED]
 
 
 def test_ray_s_workers_count_what_local_ones_do(tmp_path, monkeypatch):
@@ -178,13 +179,13 @@ def test_ray_s_workers_count_what_local_ones_do(tmp_path, monkeypatch):
     (tmp_path / "facts.tsv").write_text("Bo\tfounder\tBolt\nA7\tknows\tB7\n")
     (tmp_path / "test.tsv").write_text("Q1\tchief\tQ2\n")
     job = {"facts": tmp_path / "facts.tsv", "exclude": [tmp_path / "test.tsv"]}
-    here = counting.count_paths(files, **job)
+    here = count_paths(files, **job)
     assert counts(here)[FOUNDED, "founder"] == 2
 
     monkeypatch.setattr(parallel, "BYTES_WITHOUT_RAY", 0)
-    there = counting.count_paths(files, **job)
+    there = count_paths(files, **job)
     files[0].write_text(files[0].read_text() + '{"text": "cut')
     with pytest.raises(UserError, match=r"^\S+parsed.jsonl, line 7: "):
-        counting.count_paths(files[:1])
+        count_paths(files[:1])
     assert (counts(there), there.report) == (counts(here), here.report)
     assert there.pairs.keys.tolist() == here.pairs.keys.tolist()

@@ -7,8 +7,9 @@ from relspace.apps.cli import main
 from relspace.data.marked_text import parse_marked
 from relspace.data.reading import read_instances
 from relspace.errors import UserError
+from relspace.glore import as_path
 from relspace.glore.paths import parsing
-from relspace.glore.paths.parsing import as_path, with_parses
+from relspace.glore.paths.parsing import with_parses
 from relspace.glore.paths.shortest import shortest_path
 from tests.glore.parsed_sentences import clause, path_with
 

@@ -9,9 +9,9 @@ import relspace
 from relspace.apps.cli import main
 from relspace.data.cooccurrence import Cooccurrence
 from relspace.errors import UserError
+from relspace.glore import train_path_encoder
 from relspace.glore.encoder.model import PathEncoder, Tokenised
 from relspace.glore.encoder.nearest import PathIndex
-from relspace.glore.encoder.training import train_path_encoder
 from relspace.glore.graph.stored import PathGraph
 from relspace.glore.options import PathSettings
 from relspace.retrieval import plan

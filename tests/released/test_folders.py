@@ -1,6 +1,7 @@
 """What release 0.1.0 stored opens whole and gives the answers that it gave."""
 
 import json
+import os
 import tarfile
 from pathlib import Path
 
@@ -77,3 +78,11 @@ def test_weights_that_end_in_zeros_are_refused_without_a_checksum():
     weights.write_bytes(weights.read_bytes()[:-100] + bytes(100))
     with pytest.raises(relspace.UserError, match="damaged"):
         relspace.load("model")
+
+
+def test_the_command_that_built_an_index_still_finds_it_finished():
+    """The digest is that of 0.1.0 for these words, when the files have these times."""
+    for path in [Path("train.jsonl"), *Path("model").iterdir()]:
+        os.utime(path, (0, 0))
+    command("index --model model --data train.jsonl --out again")
+    assert json.loads(Path("again/index.json").read_text())["source"] == "1ee0d7d3bbc306bb"

@@ -155,5 +155,5 @@ def test_the_plan_follows_size_and_budget(monkeypatch):
     for dimension in (256, 1536):
         assert plan.choose_plan(10**6, dimension, 2**40).memory(10**6, dimension) < 10**6 * dimension
     assert plan.choose_plan(10**6, 1536, plan.parse_size("200 MB")).refine_bits == 0
-    with pytest.raises(relspace.UserError, match="raise --memory"):
+    with pytest.raises(relspace.UserError, match="raise memory"):
         plan.choose_plan(10**6, 1536, plan.parse_size("1m"))

@@ -1,3 +1,4 @@
+import gzip
 import json
 import shutil
 
@@ -142,3 +143,19 @@ def test_another_program_s_manifest_is_not_taken_for_ours(encoder, data, tmp_pat
     (out / name).write_text('{"format_version": 1, "rows": "mine"}')
     words = ("index", "--out", out, "--model", encoder, "--data", data, "--overwrite")
     assert "other files" in refusal_of(capsys, *words) and [*out.iterdir()] == [out / name]
+
+
+def test_nothing_is_published_from_documents_that_cannot_be_read_to_their_end(encoder, tmp_path, capsys):
+    lines = (json.dumps({"text": f"Bill founded Microsoft in {year}. {'So. ' * 99}"}) for year in range(2000))
+    (tmp_path / "a.jsonl.gz").write_bytes(gzip.compress("\n".join(lines).encode())[:-2000])
+    (tmp_path / "names.txt").write_text("Bill\nMicrosoft\n")
+    words = [
+        "--text",
+        tmp_path / "a.jsonl.gz",
+        "--names",
+        tmp_path / "names.txt",
+        "--out",
+        tmp_path / "index",
+    ]
+    assert "damaged" in refusal_of(capsys, "index", "--model", encoder, *words)
+    assert not (tmp_path / "index" / "index.json").exists()

@@ -137,7 +137,7 @@ def test_words_are_a_description_moved_among_the_sentences(exact_index, model, v
         ([], 1, "empty"),
         ("<e1>a</e1> b", 1, "lacks <e2>"),
         ("a", 0, "k must"),
-        ("\ud800", 1, "Unicode"),
+        ("\ud800", 1, "surrogate"),
     ],
 )
 def test_bad_queries_are_refused(exact_index, query, k, cause):

@@ -1,1 +1,1 @@
-"""One module a command: an `Arguments` dataclass and `run`, which imports what is slow."""
+"""One module a command: a dataclass of its flags, and `run`, which takes it, calls the library and prints."""

@@ -3,9 +3,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from relspace.data.folders import check_exists
-from relspace.errors import UserError
-from relspace.runtime.atomic import check_output_file
+import relspace
+from relspace.apps.fitting import keywords
 
 RELATIONS_SHOWN = 30
 NOTES = {
@@ -20,7 +19,7 @@ NOTES = {
 
 
 @dataclass
-class Arguments:
+class AlignFlags:
     """Label each sentence that names both entities of a fact with that fact's relation."""
 
     text: list[Path]
@@ -28,7 +27,7 @@ class Arguments:
     facts: Path
     """A table of head, relation and tail."""
     out: Path
-    """The instances, as JSON lines; gzipped if the name ends in .gz."""
+    """The instances: a .jsonl, .json, .csv or .tsv file, each also with .gz, or a .parquet file."""
     names: Path | None = None
     """A table of each entity's id and names. Without it, the heads and tails are the names."""
     text_field: str | None = None
@@ -39,25 +38,14 @@ class Arguments:
     """The share, from 0 to 1, of a sentence's unrelated entity pairs to write with the label NA."""
     seed: int = 0
     """Chooses the unrelated pairs."""
+    encoding: str | None = None
+    """Of the text files and tables, if it is not UTF-8, such as cp1252."""
     ray_address: str | None = None
     """A Ray cluster to run on, whose nodes see the documents at the same path. By default, this machine."""
     overwrite: bool = False
     """Replace --out if it exists."""
     json: bool = False
     """Print the counts and every relation's coverage as JSON."""
-
-
-def check(arguments: Arguments) -> None:
-    if not arguments.text:
-        raise UserError("--text needs at least one file or folder")
-    if not 0 <= arguments.negatives <= 1:
-        raise UserError(f"--negatives is a share from 0 to 1, not {arguments.negatives}")
-    tables = [path for path in (arguments.facts, arguments.names) if path]
-    check_exists(*arguments.text, *tables)
-    for path in tables:
-        if not path.is_file():
-            raise UserError(f"{path} is not a regular file")
-    check_output_file(arguments.out, [*arguments.text, *tables], arguments.overwrite)
 
 
 def show(report: dict[str, Any], out: Path) -> None:
@@ -85,23 +73,8 @@ def show(report: dict[str, Any], out: Path) -> None:
             print(f"  {report[count]:,} {note}")
 
 
-def run(arguments: Arguments) -> None:
-    check(arguments)
-    from relspace.pretrain.align.job import align
-    from relspace.runtime.ray_session import check_cluster
-
-    check_cluster(arguments.ray_address)
-    report = align(
-        arguments.text,
-        arguments.facts,
-        arguments.out,
-        names=arguments.names,
-        text_field=arguments.text_field,
-        ignore_case=arguments.ignore_case,
-        negatives=arguments.negatives,
-        seed=arguments.seed,
-        ray_address=arguments.ray_address,
-    )
+def run(arguments: AlignFlags) -> None:
+    report = relspace.align(**keywords(arguments))
     if arguments.json:
         print(json.dumps(report))
     else:

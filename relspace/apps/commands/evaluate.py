@@ -4,11 +4,10 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from relspace.apps.fitting import Hardware, MetricFlag, check_files, read_labelled
+import relspace
+from relspace.apps.fitting import Hardware, MetricFlag, keywords
 from relspace.apps.output.scores import check_plot, headline, plot_confusions, print_scores, printable
 from relspace.data.options import ReadOptions
-from relspace.errors import UserError
-from relspace.model.folder.source import check_classifier
 
 OVERLAPS = {
     "training_sentence": "a sentence of the training data",
@@ -19,7 +18,7 @@ OVERLAPS = {
 
 
 @dataclass
-class Arguments:
+class EvaluateFlags:
     """Score a classifier: overall and label by label, with any overlap with its training data."""
 
     model: str
@@ -38,22 +37,13 @@ class Arguments:
     read: ReadOptions = field(default_factory=ReadOptions)
 
 
-def run(arguments: Arguments) -> None:
+def run(arguments: EvaluateFlags) -> None:
     check_plot(arguments.plot)
-    check_files(arguments.data)
-    check_classifier(arguments.model)
-    if not (rows := read_labelled(arguments.data, arguments.read)):
-        raise UserError("--data needs a file")
-
-    from relspace.finetune.classifier import Classifier
-    from relspace.finetune.evaluation import evaluate
-    from relspace.metrics.classification import confusions
-
-    classifier = Classifier.load(arguments.model, arguments.hardware.device, arguments.hardware.precision)
-    found = evaluate(classifier, rows, arguments.metric, arguments.read.no_relation, arguments.filtered)
-    report = found.report
+    report = relspace.evaluate(**keywords(arguments))
     if arguments.plot:
-        plot_confusions(arguments.plot, confusions(found.gold, found.predicted), headline(report))
+        from relspace.metrics.classification import confusions
+
+        plot_confusions(arguments.plot, confusions(report.gold, report.predicted), headline(report))
     if arguments.json:
         print(json.dumps(report))
         return

@@ -1,37 +1,29 @@
 """`relspace finetune`: a classifier from labelled sentences, from descriptions, or from both."""
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from relspace.apps.fitting import Fitting
+import relspace
+from relspace.apps.fitting import Fitting, keywords
 from relspace.apps.output.scores import headline
-from relspace.errors import UserError
 
 
 @dataclass(kw_only=True)
-class Arguments(Fitting):
+class FinetuneFlags(Fitting):
     """Train a classifier, and save it as a model folder."""
 
     train: list[Path] = field(default_factory=list)
     """Labelled files. Without any, the classifier is made from --descriptions alone."""
     out: Path
     """The new model folder. It also gets metrics.jsonl, TensorBoard events and loss.png."""
+    overwrite: bool = False
+    """Replace the model in --out, once the new one is trained. Other files stay."""
 
 
-def run(arguments: Arguments) -> None:
-    from relspace.finetune.run_folder import check_run_folder
-
-    if not arguments.train:
-        if not arguments.descriptions or arguments.method.recipe not in ("default", "prototypes"):
-            raise UserError("--train is required, unless the classifier is made from --descriptions alone")
-        arguments.method = replace(arguments.method, recipe="prototypes")
-    check_run_folder(arguments.out)
-    job, rows, test = arguments.start(arguments.train)
-
-    from relspace.finetune.runs import fit_and_save
-
-    report = fit_and_save(job, rows, test, arguments.all_seeds, arguments.out)
+def run(arguments: FinetuneFlags) -> None:
+    report = relspace.train_classifier(**keywords(arguments)).report
+    assert report
     if arguments.json:
         print(json.dumps(report))
         return

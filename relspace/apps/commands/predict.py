@@ -2,19 +2,16 @@
 
 import sys
 from dataclasses import dataclass, field
-from itertools import chain, count, islice
 from pathlib import Path
 
-from relspace.apps.fitting import Hardware, check_files
+from relspace.apps.fitting import Hardware, keywords
 from relspace.data.options import ReadOptions
+from relspace.data.writing import json_line, table_line
 from relspace.errors import UserError
-from relspace.model.folder.source import check_classifier
-
-ROWS_AT_ONCE = 8192
 
 
 @dataclass
-class Arguments:
+class PredictFlags:
     """Print one JSON line for each input row, in order: the row, with its `relation` and `score`."""
 
     model: str
@@ -31,46 +28,18 @@ class Arguments:
     read: ReadOptions = field(default_factory=ReadOptions)
 
 
-def run(arguments: Arguments) -> None:
-    import csv
-
-    import orjson
-
-    from relspace.data.json_lines import to_record
+def run(arguments: PredictFlags) -> None:
+    from relspace.api.classifying import predictions
 
     if arguments.tsv and arguments.json:
         raise UserError("give --tsv or --json, not both")
     if arguments.tsv and arguments.explain:
         raise UserError("--tsv has no place for a reason, so it takes no --explain")
-    check_files(arguments.data)
-    check_classifier(arguments.model)
-    from relspace.data.reading import read_every_row
-
-    instances = read_every_row(arguments.data, arguments.read, labelled=False)
-    chunks = iter(lambda: list(islice(instances, ROWS_AT_ONCE)), [])
-    if not (first := next(chunks, None)):
-        raise UserError("--data needs a file")
-
-    from relspace.finetune.classifier import Classifier, Explanation
-    from relspace.runtime.progress import Progress
-
-    classifier = Classifier.load(arguments.model, arguments.hardware.device, arguments.hardware.precision)
-    answer_all = classifier.explain if arguments.explain else classifier.predict
-    table, numbers = csv.writer(sys.stdout, delimiter="\t", lineterminator="\n"), count(1)
-    with Progress("predict") as progress:
-        for rows in chain([first], chunks):
-            for row, answer, number in zip(rows, answer_all(rows), numbers, strict=False):
-                if arguments.tsv:
-                    table.writerow([number if row.id is None else row.id, *answer.relations])
-                    continue
-                record = to_record(row) | {"relation": answer.relation, "score": round(answer.score, 6)}
-                record.pop("trigger", None)  # it belongs to the row's own label, which the answer replaced
-                if classifier.decision.loss == "multi-label":
-                    record["relations"] = answer.relations
-                if isinstance(answer, Explanation):
-                    record |= answer.reason()
-                line = orjson.dumps(record).decode()
-                sys.stdout.write(("[" if number == 1 else ",\n") + line if arguments.json else line + "\n")
-            progress.advance(len(rows))
+    for number, record in enumerate(predictions(**keywords(arguments, "tsv")), 1):
+        if arguments.tsv:
+            line = table_line([record.get("id", number), *record.get("relations", [record["relation"]])])
+        else:
+            line = json_line(record).decode()
+        sys.stdout.write(("[" if number == 1 else ",\n") + line[:-1] if arguments.json else line)
     if arguments.json:
         print("]")

@@ -2,22 +2,23 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import relspace
+from relspace.apps.fitting import keywords
 from relspace.data.options import ReadOptions
-from relspace.model.folder.source import check_model
+from relspace.model.folder.source import DEFAULT_ENCODER
 from relspace.pretrain.settings import CorpusOptions
-from relspace.runtime.atomic import check_output_folder
 
 
 @dataclass(frozen=True)
-class Arguments:
+class PrepareFlags:
     """Tokenise a pre-training corpus once, for any number of runs."""
 
     data: tuple[Path, ...]
     """Data files, or corpora to join."""
-    model: str
-    """The encoder whose tokenizer is used: a folder or a hub name."""
     out: Path
     """A new folder for the corpus."""
+    model: str = DEFAULT_ENCODER
+    """The encoder whose tokenizer is used: a folder or a hub name."""
     unlabelled: bool = False
     """Accept data without relation labels, which only the mtb recipe can train on."""
     ray_address: str | None = None
@@ -28,18 +29,6 @@ class Arguments:
     read: ReadOptions = field(default_factory=ReadOptions)
 
 
-def run(arguments: Arguments) -> None:
-    from relspace.pretrain.corpus.prepare import prepare
-    from relspace.pretrain.corpus.selection import Selection
-
-    check_output_folder(arguments.out)
-    selection = Selection(arguments.data, arguments.corpus, arguments.read)
-    check_model(arguments.model)
-    labelled = not arguments.unlabelled
-    corpus = prepare(
-        selection, arguments.model, arguments.out, labelled=labelled, ray_address=arguments.ray_address
-    )
-    if arguments.json:
-        print(json.dumps({**corpus.provenance(), "relations": corpus.relations}))
-    else:
-        print(f"{arguments.out}: {corpus.summary()}")
+def run(arguments: PrepareFlags) -> None:
+    report = relspace.prepare(**keywords(arguments))
+    print(json.dumps(report) if arguments.json else f"{arguments.out}: {report.summary}")

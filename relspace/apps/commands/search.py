@@ -25,7 +25,7 @@ Hits = list[dict[str, Any]]
 
 
 @dataclass
-class Arguments:
+class SearchFlags:
     """Find the sentences whose two entities are related as in the query."""
 
     index: Path
@@ -55,7 +55,7 @@ class Arguments:
     read: ReadOptions = field(default_factory=ReadOptions)
 
 
-def check(arguments: Arguments) -> None:
+def check(arguments: SearchFlags) -> None:
     check_index(arguments.index)
     if bool(arguments.query) == bool(arguments.queries):
         raise UserError("give either a query, such as 'founded by', or a file of them with --queries")
@@ -67,21 +67,6 @@ def check(arguments: Arguments) -> None:
         check_readable([arguments.queries])
     for query in filter(is_marked, arguments.query):
         parse_marked(query)
-
-
-def read_queries(path: Path, options: ReadOptions) -> Iterator[str | Instance]:
-    from relspace.data.files import error_at, numbered_lines, plain_suffix, text_sample
-    from relspace.data.reading import read_instances
-
-    typed = path.is_file() and plain_suffix(path) in ("", ".txt")
-    if not typed or "\t" in (sample := text_sample(path).strip()) or sample.startswith(("{", "[")):
-        yield from read_instances(path, options)
-        return
-    for number, line in numbered_lines(path):
-        try:
-            yield parse_marked(line.strip()) if is_marked(line) else line.strip()
-        except UserError as error:
-            raise error_at(path, number, error) from None
 
 
 def show(console: "Console", hits: Hits, votes_only: bool) -> None:
@@ -105,20 +90,20 @@ def show(console: "Console", hits: Hits, votes_only: bool) -> None:
         console.print("no row matches")
 
 
-def run(arguments: Arguments) -> None:
+def run(arguments: SearchFlags) -> None:
     check(arguments)
     from itertools import tee
 
     from rich.console import Console
 
-    from relspace.data.reading import read_every_row
+    from relspace.data.queries import read_queries
     from relspace.retrieval.evaluation import evaluate
     from relspace.retrieval.index import Index
 
     index, path = Index(arguments.index, arguments.device), arguments.queries
     options = {name: getattr(arguments, name) for name in ("k", "label", "entity", "type", "hide_names")}
     if path and arguments.evaluate:
-        found = evaluate(index, read_every_row([path], arguments.read, labelled=True), **options)
+        found = evaluate(index, path, **options, **vars(arguments.read))
         plain = f"{found['metric']} {found['score']}, MRR {found['mrr']}, over {found['queries']:,} queries"
         print(json.dumps(found) if arguments.json else plain)
         return

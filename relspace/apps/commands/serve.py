@@ -16,7 +16,7 @@ SHAPE_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256", "LRU_CACHE_CAPACITY": 
 
 
 @dataclass
-class Arguments:
+class ServeFlags:
     """Serve an index as an HTTP API and a web page. Changes to the index are picked up as they appear."""
 
     index: Path
@@ -54,7 +54,7 @@ def bound_socket(host: str, port: int, token: str | None) -> socket.socket:
     return listener
 
 
-def run(arguments: Arguments) -> None:
+def run(arguments: ServeFlags) -> None:
     check_index(arguments.index)
     token = arguments.token or os.environ.get(TOKEN_VARIABLE) or None
     with bound_socket(arguments.host, arguments.port, token) as listener:
@@ -62,9 +62,9 @@ def run(arguments: Arguments) -> None:
         import uvicorn
 
         from relspace.apps.service.app import create_app
-        from relspace.apps.service.engine import Engine
+        from relspace.apps.service.engine import SearchEngine
 
-        engine = Engine(arguments.index, arguments.device)
+        engine = SearchEngine(arguments.index, arguments.device)
         settings = uvicorn.Config(
             create_app(engine, token),
             log_level="warning",

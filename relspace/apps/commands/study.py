@@ -4,9 +4,16 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from relspace.apps.fitting import Folding, print_trigger_source
-from relspace.apps.output.scores import check_plot, plot_study, print_table, printable, span
-from relspace.errors import UserError
+import relspace
+from relspace.apps.fitting import Folding, keywords
+from relspace.apps.output.scores import (
+    check_plot,
+    plot_study,
+    print_table,
+    print_trigger_source,
+    printable,
+    span,
+)
 
 SHOWN = {
     "C+M": "context and names",
@@ -18,22 +25,16 @@ SHOWN = {
 
 
 @dataclass(kw_only=True)
-class Arguments(Folding):
+class StudyFlags(Folding):
     """Train on whole sentences, on contexts alone and on names alone (and on types, if the data has them)."""
 
     plot: Path | None = None
     """Draw the results in this .png, .svg or .pdf file."""
 
 
-def run(arguments: Arguments) -> None:
-    if arguments.method.marking or arguments.descriptions:
-        raise UserError("the study sets the marking itself, and takes no --marking or --descriptions")
+def run(arguments: StudyFlags) -> None:
     check_plot(arguments.plot)
-    job, rows, test = arguments.start(arguments.data, folded=not arguments.test)
-
-    from relspace.finetune.comparison import Trial, context_or_names
-
-    report = context_or_names(Trial(job.marked("C+M"), rows, test, arguments.folds, arguments.all_seeds))
+    report = relspace.study(**keywords(arguments))
     if arguments.plot:
         plot_study(arguments.plot, report)
     if arguments.json:

@@ -1,4 +1,4 @@
-"""Rankings for people and for programs: a table, a plot and JSON."""
+"""Rankings for people: a table and a plot."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,13 +8,6 @@ from relspace.apps.output.scores import Report, print_table, saved_figure
 
 if TYPE_CHECKING:
     from relspace.metrics.ranking import Ranking
-
-
-def ranking_report(rankings: Mapping[str, "Ranking"], bags: int) -> Report:
-    """The headline `score` is the last system's."""
-    last = [*rankings.values()][-1]
-    systems = {name: ranking.figures() for name, ranking in rankings.items()}
-    return {"metric": "AUC", "score": last.auc, "bags": bags, "gold_facts": last.facts, "systems": systems}
 
 
 def print_ranking_report(title: str, report: Report) -> None:

@@ -55,6 +55,11 @@ def print_scores(report: Report) -> None:
     print(f"\n{headline(report)}, on {report['instances']:,} rows")
 
 
+def print_trigger_source(report: Report) -> None:
+    if source := report.get("trigger_source"):
+        print(f"triggers: {source}")
+
+
 def check_plot(path: Path | None) -> None:
     if path and (path.suffix.lower() not in PLOT_SUFFIXES or path.is_dir()):
         raise UserError(f"--plot takes a file name that ends in {', '.join(PLOT_SUFFIXES)}, not {path}")

@@ -18,13 +18,13 @@ from fastapi_offline import FastAPIOffline
 
 from relspace.apps.service import schemas
 from relspace.apps.service.batching import Batcher
-from relspace.apps.service.engine import Engine
+from relspace.apps.service.engine import SearchEngine
 from relspace.apps.service.guard import Guard
 from relspace.data.instance import Instance
 from relspace.errors import UserError
 from relspace.model.relation_model import as_instances
 from relspace.retrieval.keys import Filter
-from relspace.retrieval.queries import Query, check_unicode
+from relspace.retrieval.queries import Query
 from relspace.retrieval.rows import DamagedFile
 
 PAGE = Path(__file__).parent / "page"
@@ -79,12 +79,10 @@ def check_sizes(sentences: list[Any]) -> None:
 
 def parse_sentences(sentences: list[Any]) -> list[Instance]:
     check_sizes(sentences)
-    for instance in (instances := as_instances(sentences)):
-        check_unicode(instance.text)
-    return instances
+    return as_instances(sentences)
 
 
-async def follow_updates(app: FastAPI, engine: Engine) -> None:
+async def follow_updates(app: FastAPI, engine: SearchEngine) -> None:
     while True:
         await asyncio.sleep(SECONDS_AFTER_FAILURE if app.state.stale else SECONDS_BETWEEN_CHECKS)
         try:
@@ -97,7 +95,7 @@ async def follow_updates(app: FastAPI, engine: Engine) -> None:
             app.state.stale = True
 
 
-def create_app(engine: Engine, token: str | None = None) -> FastAPI:
+def create_app(engine: SearchEngine, token: str | None = None) -> FastAPI:
     batcher = Batcher()
 
     @asynccontextmanager

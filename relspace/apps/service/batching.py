@@ -13,7 +13,7 @@ Work = Callable[[list[Any]], Sequence[Any]]
 ITEMS_AT_ONCE = 64
 
 
-class Job(NamedTuple):
+class Submission(NamedTuple):
     work: Work
     items: list[Any]
     done: "asyncio.Future[list[Any]]"
@@ -24,11 +24,11 @@ class Batcher:
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "relspace-model")
-        self._waiting: deque[Job] = deque()
+        self._waiting: deque[Submission] = deque()
         self._draining: asyncio.Task[None] | None = None
 
     async def submit(self, work: Work, items: list[Any]) -> list[Any]:
-        job = Job(work, items, asyncio.get_running_loop().create_future())
+        job = Submission(work, items, asyncio.get_running_loop().create_future())
         self._waiting.append(job)
         if not self._draining or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
@@ -40,7 +40,7 @@ class Batcher:
     async def _drain(self) -> None:
         while self._waiting:
             batch = [self._waiting.popleft()]
-            room, others = ITEMS_AT_ONCE - len(batch[0].items), deque[Job]()
+            room, others = ITEMS_AT_ONCE - len(batch[0].items), deque[Submission]()
             for job in self._waiting:
                 if job.work == batch[0].work and len(job.items) <= room:
                     batch.append(job)
@@ -50,7 +50,7 @@ class Batcher:
             self._waiting = others
             await self._run(batch)
 
-    async def _run(self, batch: list[Job]) -> None:
+    async def _run(self, batch: list[Submission]) -> None:
         items = [item for job in batch for item in job.items]
         try:
             results = iter(

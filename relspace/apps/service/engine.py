@@ -45,7 +45,7 @@ def suggestions(sample: list[Record]) -> dict[str, Any]:
     return {"labels": labels, "types": sorted(types), "examples": list(examples.values())[:EXAMPLES]}
 
 
-class Engine:
+class SearchEngine:
     def __init__(self, folder: Path, device: str | None = None) -> None:
         self._device = device
         self.version = self._prepared(Index(folder, device), None)

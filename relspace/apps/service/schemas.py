@@ -58,7 +58,7 @@ class ClassifyRequest(Request):
     explain: bool = Field(False, description="Add the reason. The model needs a rationale graph.")
 
 
-class Mention(BaseModel):
+class HitEntity(BaseModel):
     name: str
     pos: tuple[int, int] = Field(description="A half-open span of Unicode code points.")
     id: str | None = None
@@ -67,8 +67,8 @@ class Mention(BaseModel):
 
 class Hit(BaseModel):
     text: str
-    h: Mention
-    t: Mention
+    h: HitEntity
+    t: HitEntity
     relation: str | list[str] | None = None
     id: str | None = None
     score: float = Field(description="The cosine to the query.")
@@ -94,13 +94,13 @@ class EncodeAnswer(BaseModel):
     vectors: list[list[float]]
 
 
-class Prediction(BaseModel):
+class PredictedRelation(BaseModel):
     relation: str
     score: float
     relations: list[str]
 
 
-class Explanation(Prediction):
+class ExplainedRelation(PredictedRelation):
     types: tuple[str, str] | None = Field(description="The head's and the tail's type, as predicted.")
     types_weight: float | None = Field(description="The edge from that pair to `relation`.")
     trigger: str | None = Field(description="The words that signal the relation.")
@@ -113,4 +113,4 @@ class Explanation(Prediction):
 
 
 class ClassifyAnswer(BaseModel):
-    predictions: list[Explanation | Prediction]
+    predictions: list[ExplainedRelation | PredictedRelation]

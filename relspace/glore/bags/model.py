@@ -30,6 +30,7 @@ from relspace.model.inputs.packing import bounds_of
 from relspace.model.inputs.tokenizing import Tokenized
 from relspace.model.relation_model import Sentence, as_instances
 from relspace.runtime.process import seeded
+from relspace.runtime.result import Result
 
 WEIGHTS, SENTENCE_ENCODER, PATH_ENCODER = "bags.safetensors", "sentences", "paths"
 AT_ONCE = 400
@@ -57,6 +58,9 @@ def attend(network: Network, sentences: Tokenized, sizes: np.ndarray) -> tuple[n
 
 class BagModel:
     """Scores every relation for every ordered entity pair, from all the pair's sentences. Runs in fp32."""
+
+    report: Result | None = None
+    """The scores, if `train_bag_model` has just made it."""
 
     def __init__(
         self,

@@ -1,10 +1,10 @@
 """How a bag-level extractor is trained. Quick to import."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
 
-from relspace.errors import UserError
-from relspace.finetune.recipes import MethodOptions, OptimizerName, Recipe, check_positive
+from relspace.errors import UserError, check_positive, flag
+from relspace.finetune.recipes import OptimizerName, Recipe
 
 PCNN_LR, PCNN_EPOCHS = 2e-3, 16
 
@@ -31,10 +31,8 @@ class BagOptions:
     def recipe(self, pcnn: bool) -> Recipe:
         check_positive(bag_size=self.bag_size, epochs=self.epochs)
         if self.word_vectors and not pcnn:
-            raise UserError("--word-vectors is for the PCNN, which takes no --model")
+            raise UserError(f"{flag('word_vectors')} is for the PCNN, which takes no {flag('model')}")
         given = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "bag_size"}
-        checked = MethodOptions("cnn" if pcnn else "default", **given).resolve()
-        if not pcnn:
-            return checked
-        epochs, lr = self.epochs or PCNN_EPOCHS, self.lr or PCNN_LR
-        return replace(checked, epochs=epochs, lr=lr, warmup=0.1, decay=True)
+        if pcnn:
+            given.update(recipe="cnn", epochs=self.epochs or PCNN_EPOCHS, lr=self.lr or PCNN_LR, warmup=0.1)
+        return Recipe(**given)

@@ -15,11 +15,11 @@ from relspace.data.cooccurrence import Cooccurrence
 from relspace.errors import UserError
 from relspace.finetune.loop import Task, shuffled_batches, train
 from relspace.finetune.network import decay_groups
-from relspace.finetune.recipes import Recipe
+from relspace.finetune.recipes import Optimization
 from relspace.glore.bags.data import Bags
 from relspace.glore.bags.scores import Labels
 from relspace.glore.encoder.model import PathEncoder
-from relspace.glore.encoder.training import train_path_encoder
+from relspace.glore.encoder.training import fit_path_encoder
 from relspace.glore.graph.counted import CountedPairs
 from relspace.glore.graph.stored import NONE, PathGraph
 from relspace.glore.options import PathSettings
@@ -27,8 +27,8 @@ from relspace.metrics.ranking import Ranking
 
 PATHS_AT_ONCE = 16_384
 SMALL_ENCODER = PathSettings("gru", width=128, dimension=128, epochs=30, patience=2, batch_size=256, lr=5e-3)
-CLASSIFIER = Recipe(epochs=20, batch_size=256, lr=1e-2, weight_decay=0, clip=None)
-MERGE = Recipe(batch_size=1024, lr=0.1, weight_decay=0, warmup=0, clip=None)
+CLASSIFIER, CLASSIFIER_EPOCHS, CLASSIFIER_BATCH = Optimization(1e-2, clip=None), 20, 256
+MERGE, MERGE_BATCH = Optimization(0.1, warmup=0, clip=None), 1024
 FEWEST_STEPS, CHECKS = 300, 20
 
 
@@ -94,12 +94,11 @@ class PathEvidence(nn.Module):
 
         if dev.rows:
             dev_vectors, dev_shares = self.embed(dev.rows), dev.shares.toarray()
-        assert CLASSIFIER.epochs and CLASSIFIER.batch_size
-        steps = max(FEWEST_STEPS, CLASSIFIER.epochs * math.ceil(len(vectors) / CLASSIFIER.batch_size))
-        batches = shuffled_batches(len(vectors), CLASSIFIER.batch_size, seed)
+        steps = max(FEWEST_STEPS, CLASSIFIER_EPOCHS * math.ceil(len(vectors) / CLASSIFIER_BATCH))
+        batches = shuffled_batches(len(vectors), CLASSIFIER_BATCH, seed)
         task = Task(
             classifier,
-            decay_groups(classifier, CLASSIFIER.weight_decay),
+            decay_groups(classifier, 0),
             batches,
             steps,
             losses,
@@ -111,7 +110,7 @@ class PathEvidence(nn.Module):
         train(task, CLASSIFIER, title="path classifier")
 
 
-def learn_paths(
+def learn_path_encoder(
     bags: Bags,
     labels: Labels,
     corpus: PathGraph | None = None,
@@ -128,7 +127,7 @@ def learn_paths(
     if corpus and corpus.pairs:
         pairs.add(corpus.pairs)
     graph = PathGraph(Cooccurrence.of(total), pairs=None if corpus and not corpus.pairs else pairs)
-    return train_path_encoder(graph, replace(SMALL_ENCODER, seed=seed), device=device)
+    return fit_path_encoder(graph, replace(SMALL_ENCODER, seed=seed), device=device)
 
 
 def path_counts(bags: Bags, labels: Labels, needed: bool = True) -> Cooccurrence:
@@ -163,9 +162,7 @@ def fit_merge(attended: np.ndarray, path_sums: np.ndarray, true: np.ndarray, see
         return Ranking.of(merge.scores(attended, path_sums), true, len(sides[0])).auc
 
     steps, groups = FEWEST_STEPS, decay_groups(merge, 0)
-    batches = (
-        np.column_stack([random.choice(side, MERGE.batch_size) for side in sides]) for _ in range(steps)
-    )
+    batches = (np.column_stack([random.choice(side, MERGE_BATCH) for side in sides]) for _ in range(steps))
     task = Task(merge, groups, batches, steps, losses, len, validate, steps // CHECKS, unit="pairs")
     train(task, MERGE, title="merge")
     return merge

@@ -8,7 +8,7 @@ import numpy as np
 from relspace.data.files import quote
 from relspace.data.instance import Instance
 from relspace.data.labels import no_relation_label
-from relspace.errors import UserError
+from relspace.errors import UserError, flag
 from relspace.glore.bags.data import Bags
 from relspace.metrics.classification import check_comparable
 from relspace.metrics.ranking import Ranking
@@ -51,7 +51,8 @@ class Labels:
         if not places:
             raise UserError(
                 f"no {what} has a relation of the training data: the labels are "
-                f"{quote(sorted(bags.label_names))}, not {quote(self.relations)}; --label-names renames them"
+                f"{quote(sorted(bags.label_names))}, not {quote(self.relations)}; "
+                f"{flag('label_names')} renames them"
             )
         true[tuple(np.array(places).T)] = True
         return Gold(true, sum(map(len, facts)))

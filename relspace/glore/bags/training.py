@@ -11,7 +11,7 @@ from scipy.sparse import coo_array, csgraph
 from relspace.data.identity import sentence_key
 from relspace.data.instance import Entity, Instance
 from relspace.data.labels import no_relation_label
-from relspace.errors import UserError
+from relspace.errors import UserError, flag
 from relspace.finetune.cnn import ConvolutionNetwork, new_cnn
 from relspace.finetune.loop import Task, shuffled_batches, train
 from relspace.finetune.network import TrainableEncoder
@@ -29,6 +29,8 @@ from relspace.model.devices import Precision, choose_device
 from relspace.model.folder.stored import StoredModel
 from relspace.model.inputs.packing import concatenated_ranges
 from relspace.model.inputs.styling import restyle
+from relspace.runtime.arguments import checked
+from relspace.runtime.process import seeded
 
 HELD_OUT_ONE_IN = 10
 
@@ -67,8 +69,8 @@ def hold_out(bags: Bags, seed: int) -> tuple[Bags, Bags]:
     groups = _linked(bags)
     if len(np.unique(groups)) < HELD_OUT_ONE_IN:
         raise UserError(
-            f"without --dev, training needs {HELD_OUT_ONE_IN} different entity pairs that shared sentences "
-            "do not connect"
+            f"without {flag('dev')}, training needs {HELD_OUT_ONE_IN} different entity pairs that shared "
+            "sentences do not connect"
         )
     # A fold keeps an entity pair whole, so each group stands as one pair.
     rows = [
@@ -98,7 +100,7 @@ def _new_network(job: BagJob, bags: Bags, dev: Bags, outputs: int) -> Convolutio
             restyle(new_cnn(texts, recipe, piecewise=True), "C+M", (), markers=False)
         )
     else:
-        start = replace(job.encoder, vocabulary=job.encoder.vocabulary.with_max_length(recipe.max_length))
+        start = replace(job.encoder, vocabulary=job.encoder.vocabulary.with_max_length(recipe.window))
         rows = [*bags.sentences, *dev.sentences]
         network = TrainableEncoder(restyle(start, "C+M", ()), rows, device, job.precision)
     network.head = BagAttention(network.width, outputs)
@@ -107,7 +109,6 @@ def _new_network(job: BagJob, bags: Bags, dev: Bags, outputs: int) -> Convolutio
 
 def _train_attention(job: BagJob, labels: Labels, bags: Bags, dev: Bags, gold: Gold, seed: int) -> BagModel:
     """A pair is one training bag for each of its relations. The epoch with the best AUC on `dev` is kept."""
-    torch.manual_seed(seed)
     random, columns = np.random.default_rng(seed), {name: i for i, name in enumerate(labels.outputs)}
     pairs, targets = np.array(
         [(bag, columns[label]) for bag, some in enumerate(labels.targets_of(bags)) for label in some]
@@ -137,8 +138,9 @@ def _train_attention(job: BagJob, labels: Labels, bags: Bags, dev: Bags, gold: G
 
     epoch = math.ceil(len(pairs) / recipe.batch_size)
     steps, batches = epoch * recipe.epochs, shuffled_batches(len(pairs), recipe.batch_size, seed)
-    groups = network.start_training(steps, recipe.weight_decay)
-    kept = train(Task(network, groups, batches, steps, losses, size, validate, epoch), recipe, title="bags")
+    groups = network.start_training(steps, recipe.weight_decay or 0)
+    task = Task(network, groups, batches, steps, losses, size, validate, epoch)
+    kept = train(task, replace(recipe.optimization(), decay=True), title="bags")
     facts = {"bags": len(bags), "sentences": len(sentences), "dev_bags": len(dev), "seed": seed}
     training = facts | {"kept_epoch": kept // epoch, "dev_auc_by_epoch": scores}
     settings = recipe.facts() | {"bag_size": most}
@@ -152,13 +154,15 @@ def _train_attention(job: BagJob, labels: Labels, bags: Bags, dev: Bags, gold: G
 
 def train_bags(job: BagJob, bags: Bags, dev: Bags, seed: int = 42) -> BagModel:
     """`dev` chooses the epoch. It also fits the merge, as both scores overfit the training bags."""
-    labels, paths = labels_of(bags, job.no_relation), None
+    labels, paths, device = labels_of(bags, job.no_relation), None, choose_device(job.device)
+    checked("precision", job.precision, Precision)
     gold = labels.gold(dev, what="dev pair")
     if job.paths:  # first, as it is quick and may be refused
-        torch.manual_seed(seed)
-        paths = PathEvidence(job.paths, len(labels.outputs)).to(choose_device(job.device))
-        paths.fit_classifier(labels, bags, dev, seed)
-    model = _train_attention(job, labels, bags, dev, gold, seed)
+        with seeded(seed, device):
+            paths = PathEvidence(job.paths, len(labels.outputs)).to(device)
+            paths.fit_classifier(labels, bags, dev, seed)
+    with seeded(seed, device):
+        model = _train_attention(job, labels, bags, dev, gold, seed)
     model.pipeline = job.pipeline
     if paths:
         sums = paths.sums(dev)[:, : len(labels.relations)]

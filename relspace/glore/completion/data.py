@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from relspace.data.facts import check_spellings
 from relspace.data.files import quote
 from relspace.data.key_table import spread
-from relspace.errors import UserError
-from relspace.glore.completion.settings import Split
+from relspace.errors import UserError, flag
+from relspace.glore.completion.settings import HeldOutShares
 
 FACTS = pa.schema(dict.fromkeys(("head", "relation", "tail"), pa.large_string()))
 TEXT = pa.schema(dict.fromkeys(("head", "path", "tail"), pa.large_string()) | {"count": pa.int64()})
@@ -94,12 +94,12 @@ def gather(
     text: pa.Table | None = None,
     dev: pa.Table | None = None,
     test: pa.Table | None = None,
-    split: Split | None = None,
+    split: HeldOutShares | None = None,
 ) -> Knowledge:
     """From tables with the columns of FACTS and TEXT. A part that is None is drawn from `facts`."""
     if not len(facts):
         raise UserError("there is no fact: no sentence is labelled with a relation")
-    split, text = split or Split(), TEXT.empty_table() if text is None else text
+    split, text = split or HeldOutShares(), TEXT.empty_table() if text is None else text
     given = {part: table for part, table in zip(PARTS, (facts, dev, test), strict=True) if table is not None}
     entities = vocabulary(*(table[end] for table in (*given.values(), text) for end in ("head", "tail")))
     relations, paths = vocabulary(*(table["relation"] for table in given.values())), vocabulary(text["path"])
@@ -117,10 +117,10 @@ def gather(
     if not len(pool):
         raise UserError("no fact is left to train on: all are among the dev and test facts")
     if dev is not None and PARTS.index("dev") not in parts:
-        raise UserError("every --dev fact is also a --test fact, and test facts may choose nothing")
+        raise UserError("every dev fact is also a test fact, and test facts may choose nothing")
     for part in ("dev", "test"):
         if part in given and not pc.any(pc.is_in(given[part]["relation"], facts["relation"])).as_py():
-            raise UserError(f"the --{part} facts share no relation with the training facts")
+            raise UserError(f"the {flag(part)} facts share no relation with the training facts")
     triples, inverse = numbered(text, entities, paths)
     if len(triples) and not np.isin(triples[:, ::2], distinct[:, ::2]).any():
         raise UserError(
@@ -131,8 +131,8 @@ def gather(
     for part in list(given)[1:]:
         if not np.isin(distinct[parts == PARTS.index(part), ::2], met).any():
             raise UserError(
-                f"no entity of the --{part} facts, such as {quote(given[part]['head'][0].as_py())}, is in a "
-                "training fact or in the text; give all by the same ids or names"
+                f"no entity of the {flag(part)} facts, such as {quote(given[part]['head'][0].as_py())}, "
+                "is in a training fact or in the text; give all by the same ids or names"
             )
     counts = np.bincount(inverse, text["count"].to_numpy())
     by_part = {part: distinct[parts == number] for number, part in enumerate(PARTS)}

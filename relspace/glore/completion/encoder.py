@@ -1,6 +1,6 @@
 """The path encoder behind completion, which must know nothing of the dev and test facts."""
 
-import sys
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -8,10 +8,10 @@ from scipy import sparse
 
 from relspace.data.cooccurrence import Cooccurrence
 from relspace.data.files import quote
-from relspace.errors import UserError
+from relspace.errors import UserError, flag, wording
 from relspace.glore.completion.data import Knowledge, Multimap, pair_keys
 from relspace.glore.encoder.model import PathEncoder
-from relspace.glore.encoder.training import train_path_encoder
+from relspace.glore.encoder.training import fit_path_encoder
 from relspace.glore.graph.counted import CountedPairs
 from relspace.glore.graph.stored import PathGraph
 from relspace.glore.options import PathSettings
@@ -20,10 +20,18 @@ from relspace.glore.options import PathSettings
 OWN_SETTINGS = PathSettings(layers=1, width=64, dimension=128, epochs=30, patience=2, lr=3e-3)
 MOST_COMPARED = 100_000
 UNCHECKED = "the scores hold only if the path encoder's counts left out dev and test, which it does not show"
-HOW_TO_EXCLUDE = (
-    "leave out --encoder, or make one from `relspace glore count --exclude DEV TEST` and give those "
-    "files as --dev and --test (a saved completion model has its split as dev.jsonl and test.jsonl)"
-)
+
+log = logging.getLogger(__name__)
+
+
+def _how_to_exclude() -> str:
+    counting = wording(
+        "`relspace glore count --exclude DEV TEST`", "count_paths(corpus, exclude=[dev, test])"
+    )
+    return (
+        f"leave out {flag('encoder')}, or make one from {counting} and give those files as {flag('dev')} and "
+        f"{flag('test')} (a saved completion model has its split as dev.jsonl and test.jsonl)"
+    )
 
 
 def training_graph(knowledge: Knowledge) -> PathGraph:
@@ -34,7 +42,7 @@ def training_graph(knowledge: Knowledge) -> PathGraph:
     if not len(rows):
         raise UserError(
             "no training fact has a sentence that runs from its head to its tail, so there is nothing to "
-            "train a path encoder on; give --encoder, or --paths conv"
+            f"train a path encoder on; give {flag('encoder')}, or {flag('paths', 'conv')}"
         )
     (paths, row_of), (kept, column_of) = (
         np.unique(n, return_inverse=True) for n in (text[rows, 1], relations)
@@ -46,7 +54,7 @@ def training_graph(knowledge: Knowledge) -> PathGraph:
 
 
 def own_encoder(knowledge: Knowledge, seed: int = 42, device: str | None = None) -> PathEncoder:
-    return train_path_encoder(training_graph(knowledge), replace(OWN_SETTINGS, seed=seed), device=device)
+    return fit_path_encoder(training_graph(knowledge), replace(OWN_SETTINGS, seed=seed), device=device)
 
 
 def check_encoder(encoder: PathEncoder, knowledge: Knowledge) -> None:
@@ -59,13 +67,13 @@ def check_encoder(encoder: PathEncoder, knowledge: Knowledge) -> None:
         if knowledge.drawn and set(encoder.relations) & set(knowledge.relations.to_pylist()):
             raise UserError(
                 "the path encoder was counted on these relations before the held-out facts were drawn, and "
-                f"its graph does not list its pairs; {HOW_TO_EXCLUDE}"
+                f"its graph does not list its pairs; {_how_to_exclude()}"
             )
-        print(UNCHECKED, file=sys.stderr)
+        log.warning(UNCHECKED)
     elif counted.any():
         raise UserError(
             f"the path encoder has counted the pairs of {counted.sum():,} dev or test facts, such as "
-            f"{quote(held_out[counted.argmax()])}; {HOW_TO_EXCLUDE}"
+            f"{quote(held_out[counted.argmax()])}; {_how_to_exclude()}"
         )
     elif not np.any(encoder.counted(knowledge.named(knowledge.facts["train"][:MOST_COMPARED]))):
-        print(UNCHECKED, file=sys.stderr)  # its corpus may have these entities under other ids
+        log.warning(UNCHECKED)  # its corpus may have these entities under other ids

@@ -16,8 +16,7 @@ from torch.nn import functional
 
 from relspace.data.facts import plain_name
 from relspace.data.files import quote
-from relspace.errors import UserError
-from relspace.finetune.recipes import check_positive
+from relspace.errors import UserError, check_positive
 from relspace.glore.completion.data import (
     PARTS,
     among,

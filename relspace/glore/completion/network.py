@@ -45,7 +45,7 @@ def _padded(rows: np.ndarray, multiple: int) -> np.ndarray:
     return np.resize(rows, (round_up(len(rows), multiple), *rows.shape[1:]))
 
 
-class Table(nn.Module):
+class SparseTable(nn.Module):
     """A free vector a row, with sparse gradients."""
 
     def __init__(self, rows: int, start: Tensor, spread: float = STARTING_SPREAD) -> None:
@@ -95,7 +95,7 @@ class Convolved(Projected):
             (numbers.setdefault(t, len(numbers)) for t in chain.from_iterable(tokenised)), np.int64
         )
         self._tokens_of = Multimap(np.repeat(np.arange(len(tokenised)), [*map(len, tokenised)]), tokens)
-        self.tokens = Table(len(numbers), torch.zeros(TOKEN_WIDTH), spread=0.1)
+        self.tokens = SparseTable(len(numbers), torch.zeros(TOKEN_WIDTH), spread=0.1)
         self.filters = nn.Linear(3 * TOKEN_WIDTH, FILTERS)
 
     def features(self, numbers: np.ndarray) -> Tensor:

@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from relspace.errors import UserError, check_seed, flag
-from relspace.finetune.recipes import check_positive
+from relspace.errors import UserError, check_positive, check_seed, flag
 
 ScorerName = Literal["distmult", "e", "e+distmult"]
 PathsName = Literal["none", "free", "conv", "pretrained"]
@@ -45,14 +44,14 @@ class CompletionSettings:
         check_positive(**{name: getattr(self, name) for name in (*LIMITS, "text_weight", "lr", "patience")})
         check_seed(self.seed)
         if not 0 <= self.l2 < math.inf:
-            raise UserError(f"--l2 must be 0 or more, not {self.l2}")
+            raise UserError(f"{flag('l2')} must be 0 or more, not {self.l2}")
         for name, limit in LIMITS.items():
             if getattr(self, name) > limit:
                 raise UserError(f"{flag(name)} can be {limit:,} at most")
 
 
 @dataclass(frozen=True)
-class Split:
+class HeldOutShares:
     """How facts are held out where --dev or --test is not given."""
 
     dev_share: float = 0.1
@@ -64,6 +63,7 @@ class Split:
 
     def __post_init__(self) -> None:
         if not (self.dev_share >= 0 and self.test_share >= 0 and self.dev_share + self.test_share < 1):
-            raise UserError("--dev-share and --test-share are shares such as 0.1, and together below 1")
+            names = f"{flag('dev_share')} and {flag('test_share')}"
+            raise UserError(f"{names} are shares such as 0.1, and together below 1")
         if self.split_seed < 0:
-            raise UserError("--split-seed must be 0 or more")
+            raise UserError(f"{flag('split_seed')} must be 0 or more")

@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from relspace.errors import UserError
+from relspace.errors import UserError, flag
 from relspace.finetune.loop import Task, shuffled_batches, train
-from relspace.finetune.recipes import Recipe
+from relspace.finetune.recipes import Optimization
 from relspace.glore.completion.data import Knowledge, Multimap, pair_keys, unordered_pairs
 from relspace.glore.completion.encoder import check_encoder, own_encoder
 from relspace.glore.completion.model import CompletionModel
 from relspace.glore.completion.network import (
     Convolved,
     Pretrained,
-    Table,
+    SparseTable,
     query_vectors,
     starting_relation,
 )
@@ -28,6 +28,7 @@ from relspace.glore.encoder.model import PathEncoder
 from relspace.glore.paths.shortest import tokens
 from relspace.kernels.linear import linear
 from relspace.model.devices import choose_device
+from relspace.runtime.process import seeded
 
 # Adam's rate for the projection and the filters, as a share of Adagrad's for the tables.
 DENSE_LR_SHARES = {"conv": 0.03, "pretrained": 0.005}
@@ -72,7 +73,11 @@ def batches(
 
 
 def batch_loss(
-    entities: Table, relations: Table, paths: nn.Module | None, batch: Batch, settings: CompletionSettings
+    entities: SparseTable,
+    relations: SparseTable,
+    paths: nn.Module | None,
+    batch: Batch,
+    settings: CompletionSettings,
 ) -> Tensor:
     triples = np.concatenate([batch.facts, batch.text])
     ends, negatives = entities(np.concatenate([triples[:, 0], triples[:, 2], batch.negatives])).split(
@@ -97,7 +102,7 @@ def _path_vectors(
     knowledge: Knowledge, settings: CompletionSettings, start: Tensor, encoder: PathEncoder | None
 ) -> nn.Module | None:
     if settings.paths == "free":
-        return Table(len(knowledge.paths), start)
+        return SparseTable(len(knowledge.paths), start)
     if settings.paths == "conv":
         return Convolved([tokens(path) for path in knowledge.paths.to_pylist()], start)
     if settings.paths == "pretrained":
@@ -114,10 +119,9 @@ def train_completion(
     device: str | None = None,
 ) -> CompletionModel:
     """Pre-trained paths take `encoder`, or else one that is trained here on the training facts."""
-    where, facts, count = choose_device(device), knowledge.facts, len(knowledge.entities)
     settings = replace(settings, paths=settings.paths or ("pretrained" if len(knowledge.text) else "none"))
     if settings.paths != "none" and not len(knowledge.text):
-        raise UserError(f"--paths {settings.paths} needs text, and no sentence has a dependency path")
+        raise UserError(f"{flag('paths', settings.paths)} needs text, and no sentence has a dependency path")
     if encoder:
         check_encoder(encoder, knowledge)
     own = (
@@ -125,14 +129,21 @@ def train_completion(
         if settings.paths == "pretrained" and not encoder
         else None
     )
-    torch.manual_seed(settings.seed)
+    with seeded(settings.seed, where := choose_device(device)):
+        return replace(_embed(knowledge, settings, encoder or own, where), encoder=own)
+
+
+def _embed(
+    knowledge: Knowledge, settings: CompletionSettings, encoder: PathEncoder | None, where: torch.device
+) -> CompletionModel:
+    facts, count = knowledge.facts, len(knowledge.entities)
     start = starting_relation(settings.scorer, settings.dimension)
-    entities = Table(count, torch.zeros(settings.dimension))
-    relations = Table(len(knowledge.relations), start)
-    paths = _path_vectors(knowledge, settings, start, encoder or own)
+    entities = SparseTable(count, torch.zeros(settings.dimension))
+    relations = SparseTable(len(knowledge.relations), start)
+    paths = _path_vectors(knowledge, settings, start, encoder)
     text = knowledge.text if paths else knowledge.text[:0]
     modules = nn.ModuleList([entities, relations, *([paths] if paths else [])]).to(where)
-    tables = [each.weight for each in modules.modules() if isinstance(each, Table)]
+    tables = [each.weight for each in modules.modules() if isinstance(each, SparseTable)]
     dense = [each for each in modules.parameters() if not any(each is table for table in tables)]
     model = CompletionModel(
         settings.scorer,
@@ -143,7 +154,6 @@ def train_completion(
         facts,
         np.unique(unordered_pairs(knowledge.text)),
         {"settings": asdict(settings), "training_facts": len(facts["train"]), "textual_triples": len(text)},
-        own,
     )
 
     # Test facts do not even filter the dev ranks.
@@ -167,6 +177,6 @@ def train_completion(
         settings.patience,
         "triples",
     )
-    step = train(task, Recipe(lr=settings.lr, warmup=0, decay=False, clip=None), title="complete")
+    step = train(task, Optimization(settings.lr, warmup=0, decay=False, clip=None), title="complete")
     model.details["epochs_trained"] = round(step / epoch, 1)
     return model

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import orjson
 
-from relspace.finetune.recipes import check_positive
+from relspace.errors import check_positive
 from relspace.glore.encoder.model import PathEncoder
 from relspace.glore.folders import PATH_INDEX
 from relspace.glore.graph.stored import PathGraph

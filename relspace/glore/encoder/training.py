@@ -14,21 +14,20 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from relspace.data.word_vectors import read_word_vectors
-from relspace.errors import UserError
-from relspace.finetune.loop import Log, Task, shuffled_batches, train
-from relspace.finetune.recipes import Recipe
+from relspace.errors import UserError, flag
+from relspace.finetune.loop import Task, shuffled_batches, train
+from relspace.finetune.recipes import Optimization
 from relspace.glore.encoder.model import UNKNOWN, PathEncoder, Tokenised
 from relspace.glore.encoder.networks import Shape
 from relspace.glore.graph.stored import PathGraph
 from relspace.glore.options import PathSettings
 from relspace.glore.paths.shortest import tokens
 from relspace.model.devices import Precision, choose_device, inference_dtype
-
-__all__ = ["PathSettings", "train_path_encoder"]
+from relspace.runtime.arguments import checked
+from relspace.runtime.process import seeded
 
 PAPER_WIDTH, PAPER_HEADS, PAPER_LR = 300, 6, 1e-4
-PAPER_RECIPE = Recipe(warmup=0, decay=False, weight_decay=0, betas=(0.9, 0.98), clip=5)
-PAPER_SETTINGS = PathSettings()
+PAPER_OPTIMIZATION = Optimization(PAPER_LR, warmup=0, decay=False, betas=(0.9, 0.98), clip=5)
 HIGHEST_LR = 3e-3
 FEWEST_PATHS_TO_HOLD_OUT = 200
 # A token seen once is hidden this often. Otherwise the unknown token would never be trained.
@@ -56,7 +55,8 @@ def _read_vectors(path: Path | None, vocabulary: list[str], width: int | None) -
     if not vectors:
         raise UserError(f"{path} has a vector for none of the paths' words")
     if width not in (None, found := len(next(iter(vectors.values())))):
-        raise UserError(f"the vectors of {path} have {found} numbers, and --width is {width}; leave it out")
+        advice = f"{flag('width')} is {width}; leave it out"
+        raise UserError(f"the vectors of {path} have {found} numbers, and {advice}")
     return vectors
 
 
@@ -125,19 +125,16 @@ class _Training:
         return (self._shares[self.rows].sum(axis=0) + 1 / self._shares.shape[1]) / (len(self.rows) + 1)
 
 
-def train_path_encoder(
+def fit_path_encoder(
     graph: PathGraph,
-    settings: PathSettings = PAPER_SETTINGS,
+    settings: PathSettings,
     *,
     device: str | None = None,
     precision: Precision = "auto",
-    log: Log | None = None,
 ) -> PathEncoder:
     """The encoder of the epoch with the lowest held-out loss. Its `report` has the scores."""
-    place = choose_device(device)
-    with torch.random.fork_rng([place] if place.type == "cuda" else []):
-        torch.manual_seed(settings.seed)
-        training = _Training(graph, settings, device, precision)
+    with seeded(settings.seed, choose_device(device)):
+        training = _Training(graph, settings, device, checked("precision", precision, Precision))
         encoder, epoch_steps = training.encoder, math.ceil(len(training.rows) / settings.batch_size)
         task = Task(
             encoder.network,
@@ -152,7 +149,7 @@ def train_path_encoder(
             unit="paths",
         )
         lr = settings.lr or min(PAPER_LR * max(1, PAPER_WIDTH / encoder.shape.width) ** 2, HIGHEST_LR)
-        best_step = train(task, replace(PAPER_RECIPE, lr=lr), log, "train")
+        best_step = train(task, replace(PAPER_OPTIMIZATION, lr=lr), title="train")
     report: dict[str, Any] = {
         "paths": len(training.rows),
         "held_out_paths": len(training.held_out),

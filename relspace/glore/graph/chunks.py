@@ -12,6 +12,7 @@ from typing import NamedTuple
 import orjson
 
 from relspace.data.files import MAX_ROW_CHARACTERS, error_at, open_bytes
+from relspace.data.inputs import Items
 from relspace.data.instance import Instance
 from relspace.data.json_lines import from_record, to_record
 from relspace.data.options import ReadOptions
@@ -22,7 +23,7 @@ from relspace.glore.paths.parsing import INSTANCES_AT_ONCE
 from relspace.glore.paths.shortest import NoPath, Parse
 
 CHUNK_BYTES = 2 * 2**20
-CONVERTED = "--data"
+CONVERTED = "data"
 COLUMNS = ("start", "end", "parent", "dependency")
 
 
@@ -78,7 +79,7 @@ def as_chunks(instances: Iterable[Instance]) -> Iterator[Chunk]:
 
 
 def read_chunks(
-    paths: Sequence[Path],
+    inputs: Sequence[Path | Items],
     options: ReadOptions,
     report: ReadReport | None = None,
     *,
@@ -86,8 +87,9 @@ def read_chunks(
 ) -> Iterator[Chunk]:
     """As `read_instances`, but the files from `parse` come first."""
     as_written = options == ReadOptions(no_relation=options.no_relation)
-    cut = [path for path in paths if as_written and all(map(_is_written_by_parse, expand_paths(path)))]
+    paths = [each for each in inputs if as_written and isinstance(each, Path)]
+    cut = [path for path in paths if all(map(_is_written_by_parse, expand_paths(path)))]
     for path in expand_paths(cut):
         yield from _cut(path)
-    others = [path for path in paths if path not in cut]
+    others = [each for each in inputs if each not in cut]
     yield from as_chunks(read_instances(others, options, report=report, labelled=labelled))

@@ -11,19 +11,20 @@ from xxhash import xxh3_64_intdigest
 
 from relspace.data.facts import plain_name, read_facts, strings
 from relspace.data.identity import name_key
+from relspace.data.inputs import Items
 from relspace.data.instance import Instance
 from relspace.data.key_table import scramble, spread
 from relspace.data.options import ReadOptions
 from relspace.data.overlap import Exclusion
 from relspace.data.reading import read_every_row
-from relspace.errors import UserError
+from relspace.errors import UserError, flag
 
 Triple = tuple[str, str, str]
 """Head, relation and tail."""
 
 
-def read_triples(path: Path, by_id: bool) -> Iterator[Triple]:
-    return zip(*map(strings, read_facts(path, by_id)), strict=True)
+def read_triples(table: Path | Items, by_id: bool, encoding: str | None) -> Iterator[Triple]:
+    return zip(*map(strings, read_facts(table, by_id, encoding=encoding)), strict=True)
 
 
 def _id_key(entity: str) -> int:
@@ -106,37 +107,38 @@ class Facts:
 class HeldOut:
     """Dev and test data: files, instances and triples. Instances hold out their sentences too."""
 
-    def __init__(self, items: Iterable[Path | Instance | Triple], options: ReadOptions) -> None:
+    def __init__(self, items: Iterable[Path | Items | Instance | Triple], options: ReadOptions) -> None:
         self.tables: dict[str, Facts] = {}
         self._exclusion = Exclusion(self._instances(items, options))
 
     def _instances(
-        self, items: Iterable[Path | Instance | Triple], options: ReadOptions
+        self, items: Iterable[Path | Items | Instance | Triple], options: ReadOptions
     ) -> Iterator[Instance]:
         """Triples go to `tables` on the way."""
         triples = []
         for item in items:
             if isinstance(item, Instance):
                 yield item
-            elif isinstance(item, Path | str):
-                yield from self._read(Path(item), options)
+            elif isinstance(item, Path | Items):
+                yield from self._read(item, options)
             else:
                 triples.append(item)
         if triples:
             self.tables["the held-out triples"] = Facts(triples)
 
-    def _read(self, path: Path, options: ReadOptions) -> Iterator[Instance]:
+    def _read(self, path: Path | Items, options: ReadOptions) -> Iterator[Instance]:
         instances = read_every_row(path, options, labelled=False)
         try:
             return chain([next(instances)], instances)
         except UserError as not_instances:
-            if path.is_dir():
+            if isinstance(path, Path) and path.is_dir():
                 raise
             try:
-                self.tables[str(path)] = Facts(chain(read_triples(path, True), read_triples(path, False)))
+                both = (read_triples(path, by_id, options.encoding) for by_id in (True, False))
+                self.tables[str(path)] = Facts(chain.from_iterable(both))
             except UserError as not_triples:
                 raise UserError(
-                    f"--exclude takes sentences or triples. As sentences: {not_instances}. "
+                    f"{flag('exclude')} takes sentences or triples. As sentences: {not_instances}. "
                     f"As triples: {not_triples}"
                 ) from None
             return iter(())

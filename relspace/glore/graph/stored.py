@@ -12,12 +12,11 @@ from typing import Self
 from scipy import sparse
 
 from relspace.data.cooccurrence import Cooccurrence
-from relspace.data.documents import TITLE_ROWS
 from relspace.data.files import error_at, quote
 from relspace.data.instance import Instance
+from relspace.data.labels import CONTROL_CHARACTER
 from relspace.data.options import ReadOptions
-from relspace.data.reading import CONTROL_CHARACTER
-from relspace.data.tables import table_rows
+from relspace.data.tables import bare, open_table
 from relspace.errors import UserError
 from relspace.glore.folders import GRAPH
 from relspace.glore.graph.counted import CountedPairs
@@ -32,6 +31,7 @@ __all__ = ["NONE", "PathGraph"]
 
 PATHS, COUNTS = "paths.txt", "counts.npz"
 NO_FILTERS = Filters()
+HEADER = ("path", "textualrelation", "relation", "kbrelation", "weight", "count")
 # Not the comma of 1,200, which may group thousands.
 DECIMAL_COMMA = re.compile(r"^(0|\d+(?!,\d{3}$)),")
 
@@ -43,7 +43,7 @@ class PathGraph:
     report: dict[str, int] = field(default_factory=dict)
     """How many instances were read and counted, and how many were left out for each reason."""
     pairs: CountedPairs | None = None
-    """The entity pairs that were counted, before --min-count. None if they are unknown."""
+    """The entity pairs that were counted, before `min_count`. None if they are unknown."""
 
     @classmethod
     def of(
@@ -133,11 +133,10 @@ def _edge(cells: list[str]) -> tuple[str, str, float]:
 
 
 def _read_lines(file: Path) -> Cooccurrence:
-    weights, started = dict[tuple[str, str], float](), False
-    for place, (line, cells) in enumerate(table_rows(file)):
-        # Titles and a header may come before the first path.
-        if not (started := started or place >= TITLE_ROWS or "<" in "".join(cells)):
-            continue
+    weights = dict[tuple[str, str], float]()
+    for line, cells in open_table(
+        file, lambda row: sum(bare(cell) in HEADER for cell in row), titles=True
+    ).rows:
         try:
             path, relation, weight = _edge(cells)
         except UserError as error:

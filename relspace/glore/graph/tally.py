@@ -11,10 +11,11 @@ import numpy as np
 from relspace.data.cooccurrence import Cooccurrence
 from relspace.data.facts import check_spellings
 from relspace.data.files import quote
+from relspace.data.inputs import Items
 from relspace.data.instance import Instance
-from relspace.data.labels import no_relation_label
-from relspace.data.options import NAME_THE_LABEL, ReadOptions
-from relspace.errors import UserError
+from relspace.data.labels import choose_no_relation
+from relspace.data.options import ReadOptions
+from relspace.errors import UserError, flag
 from relspace.glore.graph.counted import CountedPairs
 from relspace.glore.graph.pairs import Facts, HeldOut, Triple, entity_keys, read_triples
 from relspace.glore.options import DEFAULT_PIPELINE, Filters
@@ -26,8 +27,8 @@ LEFT_OUT = {
     "held_out": "held out",
     "unlabelled": "without a label",
     **{why.name: why.value for why in NoPath},
-    "too_long": "with a path over --max-length",
-    "too_rare": "with a path under --min-count",
+    "too_long": "with a path that is too long",
+    "too_rare": "with a path that is too rare",
 }
 
 
@@ -61,18 +62,16 @@ class Counting:
     def prepare(
         cls,
         first: Instance,
-        facts: Path | Iterable[Triple] | None,
-        exclude: Path | Iterable[Path | Instance | Triple],
+        facts: Path | Items | Iterable[Triple] | None,
+        exclude: Iterable[Path | Items | Instance | Triple],
         filters: Filters,
         pipeline: str,
         options: ReadOptions,
     ) -> Self:
         """The `first` instance shows whether to go by ids, where a table has both ids and names."""
-        if isinstance(facts, Path | str):
-            facts = read_triples(Path(facts), by_id=first.head.id is not None)
+        if isinstance(facts, Path | Items):
+            facts = read_triples(facts, first.head.id is not None, options.encoding)
         known = None if facts is None else Facts(facts)
-        if isinstance(exclude, Path | str):
-            exclude = [Path(exclude)]
         held_out = HeldOut(exclude, options) if exclude else None
         return cls(known, held_out, filters, pipeline, options.no_relation)
 
@@ -138,10 +137,11 @@ class Counting:
         check_spellings("the table of facts" if self.facts else "the data", sorted(found))
         known = found.union(self.facts.relations if self.facts else ())
         if found and (missing := [name for name in self.filters.relations if name not in known]):
-            raise UserError(f"--relations names {quote(missing[0])}, which is none of {quote(sorted(known))}")
+            cause = f"{quote(missing[0])}, which is none of {quote(sorted(known))}"
+            raise UserError(f"{flag('relations')} names {cause}")
         kept = set(self.filters.relations or found) - {NONE, self.no_relation}
         if self.no_relation is None or (found and not self.facts):
-            kept.discard(no_relation_label(found, self.no_relation))
+            kept.discard(choose_no_relation(found, self.no_relation))
         return {labels: [label for label in labels if label in kept] or [NONE] for labels in label_sets}
 
     def _why_empty(self, instances: int, left_out: dict[str, int], has_paths: bool) -> str:
@@ -151,7 +151,11 @@ class Counting:
             )
         if has_paths:
             return "no instance with a path has a relation"
-        hint = f"; give --facts, or labels ({NAME_THE_LABEL})" if left_out["unlabelled"] else ""
+        hint = (
+            f"; give {flag('facts')}, or labels (see {flag('label_column')})"
+            if left_out["unlabelled"]
+            else ""
+        )
         return f"none of the {instances:,} instances was counted: {describe_left_out(left_out)}{hint}"
 
 

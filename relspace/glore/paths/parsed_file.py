@@ -8,9 +8,9 @@ from pathlib import Path
 import orjson
 
 from relspace.data.conllu import Treebank
-from relspace.data.files import create_bytes
 from relspace.data.instance import Instance
 from relspace.data.json_lines import from_record, to_record
+from relspace.data.writing import json_line, row_writer
 from relspace.glore.graph.chunks import Chunk, as_chunks
 from relspace.glore.options import DEFAULT_PIPELINE
 from relspace.glore.paths.parsing import with_parses
@@ -30,7 +30,7 @@ def _lines(chunk: Chunk, pipeline: str, treebank: Treebank | None) -> tuple[list
         if isinstance(path, NoPath):
             skipped[path.name] += 1
         record = to_record(instance) | {"path": path if isinstance(path, str) else None}
-        lines.append(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
+        lines.append(json_line(record))
     return lines, skipped
 
 
@@ -40,7 +40,7 @@ def write_parsed(
     """Whole or not at all. Returns the number of rows, and of those without a path by cause."""
     work = partial(_lines, pipeline=pipeline, treebank=Treebank(conllu) if conllu else None)
     count, without_path = 0, Counter[str]()
-    with create_bytes(out) as file, Progress("parsing", rate_unit="instances") as progress:
+    with row_writer(out) as file, Progress("parsing", rate_unit="instances") as progress:
         for lines, skipped in ordered_map(work, partial(as_chunks, instances)):
             file.writelines(lines)
             without_path.update(skipped)

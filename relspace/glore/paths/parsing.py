@@ -102,7 +102,7 @@ def paths_by_parsing(
     ]
 
 
-def as_path(query: str, pipeline: str = DEFAULT_PIPELINE) -> str:
+def query_path(query: str, pipeline: str = DEFAULT_PIPELINE) -> str:
     """A typed path, or the path of a sentence marked with <e1> and <e2>."""
     if not is_marked(query):
         try:

@@ -21,20 +21,26 @@ DEFAULT_MAX_LENGTH = 128
 
 
 @contextmanager
-def loading(source: str) -> Iterator[None]:
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
-    hook = transformers.logging.set_tqdm_hook(
-        lambda bar, given, named: bar(*given, **named | {"disable": True})
-    )
+def quiet_transformers() -> Iterator[None]:
+    logging = transformers.logging
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    hook = logging.set_tqdm_hook(lambda bar, given, named: bar(*given, **named | {"disable": True}))
     try:
         yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)
+
+
+@contextmanager
+def loading(source: str) -> Iterator[None]:
+    try:
+        with quiet_transformers():
+            yield
     except Exception as error:  # each weight and tokenizer format raises its own types
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f"cannot load {source} as a text encoder: {cause}") from error
-    finally:
-        transformers.logging.set_verbosity(verbosity)
-        transformers.logging.set_tqdm_hook(hook)
 
 
 def import_vocabulary(path: Path, source: str) -> Vocabulary:

@@ -84,7 +84,11 @@ def base_encoder(source: str | Path) -> str:
         return checkpoint_base(path)
     if not MODEL.describes(path):
         raise UserError(f"{source} is itself a base encoder; name another encoder to compare it with")
-    first = (MODEL.read(path).get("history") or [{}])[0]
+    return base_of(MODEL.read(path).get("history") or [], str(source))
+
+
+def base_of(history: list[dict[str, Any]], source: str = "the model") -> str:
+    first = (history or [{}])[0]
     if not first.get("hub"):
         name = first.get("model")
         raise UserError(f"{source} started from a folder named {name!r}; give its folder or hub name")

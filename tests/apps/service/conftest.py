@@ -10,10 +10,10 @@ import uvicorn
 
 from relspace.apps.commands.serve import bound_socket
 from relspace.apps.service.app import create_app
-from relspace.apps.service.engine import Engine
+from relspace.apps.service.engine import SearchEngine
 from relspace.data.marked_text import parse_marked
 from relspace.data.reading import read_instances
-from relspace.finetune.recipes import MethodOptions
+from relspace.finetune.recipes import Recipe
 from relspace.finetune.supervised import Job, fit
 from relspace.model.folder.stored import load_model, save_model
 from tests.finetune.sentences import cued
@@ -40,7 +40,7 @@ def explaining_service(tiny_bert, tmp_path_factory):
         row.text = "😀<u>" + row.text
         for entity in (row.head, row.tail):
             entity.start, entity.end = entity.start + 4, entity.end + 4
-    recipe = MethodOptions(recipe="rationale", epochs=20, lr=5e-3).resolve()
+    recipe = Recipe(recipe="rationale", epochs=20, lr=5e-3)
     save_model(fit(Job(load_model(tiny_bert), recipe), taught, 0), folder / "model")
     build(folder / "index", folder / "model", rows)
     with ExitStack() as stack:
@@ -51,7 +51,7 @@ class Service:
     """The app, on a loopback port and a thread of its own."""
 
     def __init__(self, folder, token, stack):
-        self.folder, self.engine = folder, Engine(folder)
+        self.folder, self.engine = folder, SearchEngine(folder)
         listener = stack.enter_context(bound_socket("127.0.0.1", 0, token))
         self.port = listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"

@@ -62,7 +62,7 @@ def test_encode_and_classify_give_what_python_does(service):
 def test_classify_explains_if_the_model_can(service, explaining_service):
     body = {"sentences": ["😀<u><e1>ab</e1> married <e2>cd</e2> ."], "explain": True}
     (answer,) = explaining_service.call("/classify", body)[1]["predictions"]
-    assert set(answer) == set(schemas.Explanation.model_fields)
+    assert set(answer) == set(schemas.ExplainedRelation.model_fields)
     assert (answer["relation"], answer["types"]) == ("married", ["<i>PER</i>", "ORG"])
     assert (answer["trigger"], answer["trigger_pos"], answer["trigger_source"]) == (
         "married",
@@ -71,7 +71,7 @@ def test_classify_explains_if_the_model_can(service, explaining_service):
     )
     assert [each.call("/info")[1]["explains"] for each in (service, explaining_service)] == [False, True]
     status, answer = service.call("/classify", body)
-    assert status == 422 and "--recipe rationale" in answer["detail"]
+    assert status == 422 and "recipe='rationale'" in answer["detail"]
 
 
 @pytest.mark.parametrize("options", [{"k": 1}, {"k": 2}, {"k": 30}, {"label": "absent"}])
@@ -95,7 +95,7 @@ def test_the_map_places_the_query_and_each_hit(service, options):
         ("/search", {"query": ["a"] * 257}, "at most 256"),
         ("/search", {"query": "<e1>a</e1>"}, "lacks <e2>"),
         ("/search", {"query": {**RECORD, "t": {"pos": [14, 99]}}}, "outside"),
-        ("/search", {"query": {**RECORD, "text": "\ud83d Ada married William."}}, "Unicode"),
+        ("/search", {"query": {**RECORD, "text": "\ud83d Ada married William."}}, "surrogate"),
         ("/search", {"query": "a" * 10_001}, "10,000 characters"),
         ("/search", {"query": "a", "entity": ["a" * 10_001]}, "entity: .*10000 characters"),
         ("/search", {"query": {**RECORD, "id": ACCENTS}}, "10,000 characters"),
@@ -105,7 +105,7 @@ def test_the_map_places_the_query_and_each_hit(service, options):
         ("/search-many", {"queries": [["a"] * 200] * 2}, "256 sentences"),
         ("/search-many", {"queries": ["a"] * 11, "k": 1000}, "10,000 hits"),
         ("/encode", {"sentences": [QUERY] * 257}, "at most 256"),
-        ("/encode", {"sentences": [QUERY + "\ud83d"]}, "(?i)unicode"),
+        ("/encode", {"sentences": [QUERY + "\ud83d"]}, "surrogate"),
         ("/classify", {"sentences": [{"text": 3}]}, "text"),
     ],
 )

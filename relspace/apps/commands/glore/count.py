@@ -4,15 +4,14 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from relspace.apps.fitting import check_files
+from relspace import glore
+from relspace.apps.fitting import keywords
 from relspace.data.options import ReadOptions
-from relspace.errors import UserError
 from relspace.glore.options import DEFAULT_PIPELINE, Filters
-from relspace.runtime.atomic import check_output_folder
 
 
 @dataclass
-class Arguments:
+class GloreCountFlags:
     """Count how often each dependency path joins the entities of each relation."""
 
     data: list[Path]
@@ -33,25 +32,10 @@ class Arguments:
     read: ReadOptions = field(default_factory=ReadOptions)
 
 
-def run(arguments: Arguments) -> None:
-    if not arguments.data:
-        raise UserError("--data needs a file")
-    check_files(arguments.data, arguments.facts, arguments.exclude)
-    check_output_folder(arguments.out)
-
-    from relspace.glore.graph.counting import count_paths
+def run(arguments: GloreCountFlags) -> None:
+    graph = glore.count_paths(**keywords(arguments))
     from relspace.glore.graph.tally import describe_left_out
 
-    graph = count_paths(
-        arguments.data,
-        arguments.facts,
-        exclude=arguments.exclude,
-        filters=arguments.filters,
-        pipeline=arguments.spacy,
-        options=arguments.read,
-        ray_address=arguments.ray_address,
-    )
-    graph.save(arguments.out)
     report, paths, relations = graph.report, len(graph.edges.rows), len(graph.edges.columns) - 1
     if arguments.json:
         print(json.dumps({"out": str(arguments.out), "paths": paths, "relations": relations, **report}))

@@ -8,15 +8,16 @@ from typing import Annotated
 import tyro
 from tyro.conf import Positional
 
+from relspace import glore
 from relspace.apps.commands.glore.show import describe_shares
 from relspace.data.folders import check_exists
-from relspace.finetune.recipes import check_positive
+from relspace.errors import check_positive
 from relspace.glore.options import DEFAULT_PIPELINE
 from relspace.runtime.terminal import without_controls
 
 
 @dataclass
-class Arguments:
+class GloreNearestFlags:
     """Find the paths that are nearest to a path, or to the path of a sentence."""
 
     query: Positional[str]
@@ -33,12 +34,10 @@ class Arguments:
     """Print one JSON list, nearest first."""
 
 
-def run(arguments: Arguments) -> None:
+def run(arguments: GloreNearestFlags) -> None:
     check_positive(k=arguments.k)
     check_exists(arguments.index)
-    from relspace.glore.paths.parsing import as_path
-
-    path = as_path(arguments.query, arguments.spacy)
+    path = glore.as_path(arguments.query, arguments.spacy)
 
     from relspace.glore.encoder.nearest import PathIndex
 

@@ -1,21 +1,18 @@
 """`relspace glore rank`: the most likely facts of a file, by a bag-level extractor."""
 
 import json
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
 import tyro
 
-from relspace.apps.fitting import check_files
-from relspace.apps.output.bags import plot_rankings, print_ranking_report, ranking_report
-from relspace.apps.output.scores import Report, check_plot
+from relspace import glore
+from relspace.apps.fitting import keywords
+from relspace.apps.output.bags import plot_rankings, print_ranking_report
+from relspace.apps.output.scores import check_plot
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
-from relspace.finetune.recipes import check_positive
-from relspace.glore.folders import BAG_MODEL
-from relspace.glore.options import DEFAULT_PIPELINE
 from relspace.runtime.terminal import without_controls
 
 OVERLAPS = {
@@ -27,7 +24,7 @@ OVERLAPS = {
 
 
 @dataclass
-class Arguments:
+class GloreRankFlags:
     """Rank every (entity pair, relation) of some files, and score the ranking if they are labelled."""
 
     model: Path
@@ -47,59 +44,22 @@ class Arguments:
     read: ReadOptions = field(default_factory=ReadOptions)
 
 
-def run(arguments: Arguments) -> None:
-    if not arguments.data:
-        raise UserError("--data needs a file")
-    check_positive(k=arguments.k)
+def run(arguments: GloreRankFlags) -> None:
     check_plot(arguments.plot)
-    check_files(arguments.data)
-    manifest = BAG_MODEL.read(arguments.model)
-
-    from relspace.data.reading import read_every_row
-    from relspace.glore.bags.data import Bags
-
-    rows = read_every_row(arguments.data, arguments.read, labelled=arguments.plot is not None)
-    bags = Bags.of(
-        rows, bool(manifest.get("paths")), arguments.spacy or manifest.get("spacy", DEFAULT_PIPELINE)
-    )
-
-    from relspace.data.json_lines import to_record
-    from relspace.glore.bags.model import BagModel
-
-    model, gold = BagModel.load(arguments.model, arguments.device), None
-    try:
-        gold = model.labels.gold(bags, arguments.read.no_relation) if bags.label_names else None
-    except UserError as error:
-        if arguments.plot:
-            raise
-        print(f"not scored: {error}", file=sys.stderr)
-    scores = model.score(bags)
-    report: Report = {"bags": len(bags)}
-    if gold:
-        rankings = scores.rankings(gold)
-        overlap = model.overlap(bags.sentences)
-        report = ranking_report(rankings, len(bags)) | {"overlap": {name: overlap[name] for name in OVERLAPS}}
-        if arguments.plot:
-            plot_rankings(arguments.plot, rankings)
-    facts = scores.best(arguments.k)
+    report = glore.rank_facts(**keywords(arguments))
+    if arguments.plot:
+        if not report.rankings:
+            raise UserError("--plot needs a label on every row, and relations that the model has")
+        plot_rankings(arguments.plot, report.rankings)
     if arguments.json:
-        records = [
-            to_record(fact.sentence)
-            | {"relation": fact.relation, "score": round(fact.score, 6), "sentences": fact.sentences}
-            | ({"gold": bags.labels[fact.bag]} if gold else {})
-            for fact in facts
-        ]
-        print(json.dumps(report | {"facts": records}))
+        print(json.dumps(report))
         return
-    for fact in facts:
-        sentence = fact.sentence
-        verdict = "" if not gold else "true  " if fact.relation in bags.labels[fact.bag] else "false "
-        triple = " | ".join([sentence.name(sentence.head), fact.relation, sentence.name(sentence.tail)])
-        print(
-            f"{fact.score:.3f} {verdict}{without_controls(triple)}\n      {without_controls(sentence.text)}"
-        )
-    if gold:
+    for fact in report.facts:
+        verdict = "" if "gold" not in fact else "true  " if fact["relation"] in fact["gold"] else "false "
+        triple = without_controls(" | ".join([fact["h"]["name"], fact["relation"], fact["t"]["name"]]))
+        print(f"{fact['score']:.3f} {verdict}{triple}\n      {without_controls(fact['text'])}")
+    if report.rankings:
         print_ranking_report("\nscores", report)
-        for name, what in OVERLAPS.items():
-            if overlap[name]:
-                print(f"overlap: {overlap[name]:,} sentences have {what}")
+        for name, count in report.overlap.items():
+            if count:
+                print(f"overlap: {count:,} sentences have {OVERLAPS[name]}")

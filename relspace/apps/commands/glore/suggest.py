@@ -7,13 +7,13 @@ from typing import Annotated
 
 import tyro
 
-from relspace.apps.fitting import check_files
+from relspace import glore
+from relspace.apps.fitting import keywords
 from relspace.apps.output.completion import print_figures
-from relspace.apps.output.scores import printable
 from relspace.data.folders import check_exists
 from relspace.data.options import ReadOptions
-from relspace.errors import UserError
-from relspace.finetune.recipes import check_positive
+from relspace.data.writing import table_line
+from relspace.errors import UserError, check_positive
 
 NOTES = {
     "training_facts": "facts that the model was trained on are left out",
@@ -24,7 +24,7 @@ NOTES = {
 
 
 @dataclass
-class Arguments:
+class GloreSuggestFlags:
     """Suggest tails for a head and a relation, or heads for a relation and a tail, or score test facts."""
 
     model: Path
@@ -46,27 +46,24 @@ class Arguments:
     read: ReadOptions = field(default_factory=ReadOptions)
 
 
-def run(arguments: Arguments) -> None:
+def run(arguments: GloreSuggestFlags) -> None:
     head, relation, tail = arguments.head, arguments.relation, arguments.tail
     asks = relation is not None and (head is None) != (tail is None)
     if (head, relation, tail) != (None, None, None) if arguments.test else not asks:
         raise UserError("give --relation with one of --head and --tail, or else --test")
-    check_positive(k=arguments.k)
-    check_exists(arguments.model)
-    check_files(arguments.test)
-
-    from relspace.glore.completion.model import CompletionModel
-
-    model = CompletionModel.load(arguments.model, arguments.device)
     if relation is not None:
+        check_positive(k=arguments.k)
+        check_exists(arguments.model)
+        from relspace.glore.completion.model import CompletionModel
+
+        model = CompletionModel.load(arguments.model, arguments.device)
         found = model.suggest(head=head, relation=relation, tail=tail, k=arguments.k)
-        lines = ("\t".join([f"{each.score:.4f}", *map(printable, each[:3])]) for each in found)
-        print(json.dumps([each._asdict() for each in found]) if arguments.json else "\n".join(lines))
+        lines = (table_line([f"{each.score:.4f}", *each[:3]]) for each in found)
+        print(
+            json.dumps([each._asdict() for each in found]) if arguments.json else "".join(lines).rstrip("\n")
+        )
         return
-
-    from relspace.glore.completion.reading import read_test_facts
-
-    report = model.evaluate(read_test_facts(arguments.test, model.entities, arguments.read))
+    report = glore.score_completion(**keywords(arguments, "head", "relation", "tail", "k"))
     if arguments.json:
         print(json.dumps(report))
         return

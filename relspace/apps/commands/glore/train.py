@@ -4,14 +4,13 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from relspace.apps.fitting import Hardware, check_files
-from relspace.data.folders import check_exists
+from relspace import glore
+from relspace.apps.fitting import Hardware, keywords
 from relspace.glore.options import PathSettings
-from relspace.runtime.atomic import check_output_folder
 
 
 @dataclass
-class Arguments:
+class GloreTrainFlags:
     """Train an encoder to give each path's distribution over relations."""
 
     graph: Path
@@ -24,20 +23,8 @@ class Arguments:
     hardware: Hardware = field(default_factory=Hardware)
 
 
-def run(arguments: Arguments) -> None:
-    check_exists(arguments.graph)
-    check_files(arguments.settings.word_vectors)
-    check_output_folder(arguments.out)
-
-    from relspace.glore.graph.stored import PathGraph
-
-    graph, where = PathGraph.load(arguments.graph), arguments.hardware
-
-    from relspace.glore.encoder.training import train_path_encoder
-
-    encoder = train_path_encoder(graph, arguments.settings, device=where.device, precision=where.precision)
-    encoder.save(arguments.out)
-    report = encoder.report
+def run(arguments: GloreTrainFlags) -> None:
+    report = glore.train_path_encoder(**keywords(arguments)).report
     if arguments.json:
         print(json.dumps({"out": str(arguments.out), **report}))
         return

@@ -1,0 +1,1 @@
+"""GloRE+'s public functions, one a job, as `relspace.api` has them for the rest."""
