@@ -7,25 +7,21 @@ import argparse
 import gzip
 import json
 import re
-import subprocess
-import sys
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import orjson
-import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from benchmarks.data import DATA
+from benchmarks.timing import run_module
 from relspace.data.documents import Document
 from relspace.data.facts import read_knowledge_base
 from relspace.data.names import NameMatcher
@@ -158,31 +154,19 @@ def generate(folder: Path, name_count: int, sentence_count: int) -> None:
 def speed(name_count: int, sentence_count: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         generate(Path(scratch), name_count, sentence_count)
-        flags = "--text documents.jsonl --facts facts.tsv --names names.tsv --out out.jsonl --json"
-        command = [sys.executable, "-m", "relspace", "align", *flags.split()]
-        with (Path(scratch) / "report.json").open("w+") as output:
-            started, seconds, before_ray, peaks = time.monotonic(), {}, 0.0, [0, 0]
-            process = psutil.Popen(command, cwd=scratch, stdout=output, stdin=subprocess.DEVNULL)
-            while process.poll() is None:
-                tree, memory = [process, *process.children(recursive=True)], 0
-                for member in tree:
-                    with suppress(psutil.Error):
-                        seconds[member.pid] = sum(member.cpu_times()[:2])
-                        memory += member.memory_full_info().pss
-                on_ray = len(seconds) > 1
-                peaks[on_ray] = max(peaks[on_ray], memory)
-                before_ray = before_ray if on_ray else seconds[process.pid]
-                time.sleep(0.5)
-            wall, total = time.monotonic() - started, sum(seconds.values())
-            output.seek(0)
-            report = json.load(output)
+        files = {"text": "documents.jsonl", "facts": "facts.tsv", "names": "names.tsv", "out": "out.jsonl"}
+        use = run_module(
+            "relspace", "align", "--json", *(f"--{flag}={scratch}/{name}" for flag, name in files.items())
+        )
+    report, working = json.loads(use.output), use.cpu_seconds - use.cpu_seconds_alone
     print(
         f"generated: {name_count:,} names and facts, {report['sentences']:,} sentences, "
-        f"{report['instances']:,} instances, {wall:.0f} s on the clock\n"
-        f"  checking and indexing: {before_ray:.0f} CPU s, peak {peaks[0] / 1e9:.2f} GB\n"
-        f"  on Ray, with its start: {total - before_ray:.0f} CPU s, peak {peaks[1] / 1e9:.2f} GB, "
-        f"{report['sentences'] / (total - before_ray):,.0f} sentences per CPU s (target {RATE_TARGET:,})\n"
-        f"  whole command: {report['sentences'] / total:,.0f} sentences per CPU s"
+        f"{report['instances']:,} instances, {use.seconds:.0f} s on the clock\n"
+        f"  checking and indexing: {use.cpu_seconds_alone:.0f} CPU s\n"
+        f"  aligning: {working:.0f} CPU s, "
+        f"{report['sentences'] / working:,.0f} sentences per CPU s (target {RATE_TARGET:,})\n"
+        f"  whole command: {report['sentences'] / use.cpu_seconds:,.0f} sentences per CPU s, "
+        f"peak {use.total_memory / 1e9:.2f} GB"
     )
 
 

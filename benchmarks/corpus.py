@@ -3,18 +3,14 @@
 python -m benchmarks.corpus [--sizes 1000000 10000000]
 """
 
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import psutil
 import tyro
 
+from benchmarks.timing import run_module
 from relspace.model.folder.stored import load_model, save_model
 from relspace.runtime.run_log import read_metrics
 
@@ -50,21 +46,6 @@ def generate(path: Path, size: int) -> None:
                 )
 
 
-def watch(words: list[object], reached: Callable[[], object] = lambda: False) -> tuple[float, float, float]:
-    """Seconds until `reached` or the end, and the peak MiB of the command alone and with all of Ray (PSS)."""
-    started, alone, together = time.monotonic(), 0, 0
-    command = psutil.Popen([sys.executable, "-m", "relspace", *map(str, words)], stdout=subprocess.DEVNULL)
-    while command.poll() is None and not reached():
-        with suppress(psutil.Error):
-            sizes = [each.memory_full_info().pss for each in [command, *command.children(recursive=True)]]
-            alone, together = max(alone, sizes[0]), max(together, sum(sizes))
-        time.sleep(0.5)
-    seconds = time.monotonic() - started
-    if command.wait():
-        sys.exit(f"relspace {words[0]} failed")
-    return seconds, alone / 2**20, together / 2**20
-
-
 def main(
     sizes: tuple[int, ...] = (1_000_000, 10_000_000), model: str = "google/bert_uncased_L-2_H-128_A-2"
 ) -> None:
@@ -75,12 +56,11 @@ def main(
             )
             generate(data, size)
             save_model(load_model(model), start)
-            seconds, alone, together = watch(["prepare", "--data", data, "--model", start, "--out", corpus])
+            use = run_module("relspace", "prepare", "--data", data, "--model", start, "--out", corpus)
+            seconds, alone, together = use.seconds, use.own_memory / 2**20, use.total_memory / 2**20
             on_disk = sum(path.stat().st_size for path in corpus.iterdir()) / 2**20
-            first_step, *_ = watch(
-                ["pretrain", "--data", corpus, "--model", start, "--out", run, "--steps", 1],
-                lambda: read_metrics(run),  # noqa: B023
-            )
+            words = ["relspace", "pretrain", "--data", corpus, "--model", start, "--out", run, "--steps", 1]
+            first_step = run_module(*words, watch=False, reached=partial(read_metrics, run)).seconds
         print(
             f"{size:,} sentences: prepare {seconds:.0f} s ({size / seconds:,.0f}/s), peak {alone:,.0f} MiB "
             f"({together:,.0f} with Ray), {on_disk:,.0f} MiB on disk; "

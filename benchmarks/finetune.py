@@ -1,18 +1,18 @@
 """Sentences a second of a classifier's predictions, against the same model in stock transformers.
 
-python benchmarks/finetune.py MODEL LABELLED_FILE [SENTENCES]
+python -m benchmarks.finetune MODEL LABELLED_FILE [SENTENCES]
 
 The fine-tuning step is a row of `python -m benchmarks.cpu`.
 """
 
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import torch
 from transformers import AutoModel
 
+from benchmarks.timing import rate_of
 from relspace.data.reading import read_instances
 from relspace.finetune.classifier import Classifier
 from relspace.finetune.recipes import Recipe
@@ -22,14 +22,6 @@ from relspace.model.folder.stored import load_model
 from relspace.model.inputs.marking import mark
 
 BATCH = 32
-
-
-def rate(count, work):
-    started = time.perf_counter()
-    work()
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
-    return count / (time.perf_counter() - started)
 
 
 def stock_rate(source, stored, rows, device):
@@ -50,7 +42,7 @@ def stock_rate(source, stored, rows, device):
     def predict():
         return [logits(batch) for batch in np.argsort(np.diff(marked.bounds)).reshape(-1, BATCH)]
 
-    return rate(len(rows), predict)
+    return rate_of(len(rows), predict, device)
 
 
 def main(source, path, count=2048):
@@ -59,7 +51,7 @@ def main(source, path, count=2048):
     rows, stored = [rows[row] for row in chosen], load_model(source)
     theirs = stock_rate(source, stored, rows, choose_device())
     classifier = Classifier(fit(Job(stored, Recipe(head="linear", epochs=0)), rows, 0))
-    ours = rate(len(rows), lambda: classifier.predict(rows))
+    ours = rate_of(len(rows), lambda: classifier.predict(rows), classifier.device)
     print(f"predict: relspace {ours:,.1f}, stock {theirs:,.1f} sentences/s ({ours / theirs:.2f}x)")
 
 

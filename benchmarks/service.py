@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 
@@ -21,6 +22,7 @@ import tyro
 
 import relspace
 from benchmarks.search_data import QUERIES
+from benchmarks.timing import clocked
 from relspace.data.marked_text import to_marked
 from relspace.data.reading import read_instances
 
@@ -33,24 +35,22 @@ def connect(port: int) -> "closing[http.client.HTTPConnection]":
 
 
 def ask(connection: http.client.HTTPConnection, query: str) -> tuple[int, float]:
-    started = time.perf_counter()
-    connection.request(
-        "POST", "/search", json.dumps({"query": query}).encode(), {"Content-Type": "application/json"}
-    )
-    response = connection.getresponse()
-    json.load(response)
-    return response.status, 1000 * (time.perf_counter() - started)
+    def exchange() -> int:
+        body = json.dumps({"query": query}).encode()
+        connection.request("POST", "/search", body, {"Content-Type": "application/json"})
+        json.load(response := connection.getresponse())
+        return response.status
+
+    seconds, status = clocked(exchange)
+    return status, 1000 * seconds
 
 
 def latency(folder: Path, port: int, queries: list[str]) -> dict[str, float]:
     """The same queries, one at a time, by HTTP and then in this process."""
     with connect(port) as connection:
         by_http = [ask(connection, query)[1] for query in queries]
-    index, direct = relspace.open_index(folder), []
-    for query in queries:
-        started = time.perf_counter()
-        index.search(query)
-        direct.append(1000 * (time.perf_counter() - started))
+    index = relspace.open_index(folder)
+    direct = [1000 * clocked(partial(index.search, query))[0] for query in queries]
     medians = {"http_ms": np.median(by_http), "python_ms": np.median(direct)}
     return {**medians, "added_ms": medians["http_ms"] - medians["python_ms"]}
 

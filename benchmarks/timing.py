@@ -3,7 +3,11 @@
 import ctypes
 import functools
 import gc
+import resource
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,6 +20,8 @@ import torch
 
 from relspace.kernels.products import linear
 
+CPU = torch.device("cpu")
+SECONDS_BETWEEN_SAMPLES = 0.5
 LARGE_PRODUCT = {"cpu": 2048, "cuda": 8192}
 
 
@@ -33,12 +39,22 @@ def synchronize(device: torch.device) -> None:
         torch.cuda.synchronize(device)
 
 
-def clocked(work: Callable[[], Any], device: torch.device) -> tuple[float, Any]:
+def clocked(work: Callable[[], Any], device: torch.device = CPU) -> tuple[float, Any]:
     synchronize(device)
     started = time.perf_counter()
     value = work()
     synchronize(device)
     return time.perf_counter() - started, value
+
+
+def rate_of(count: int, work: Callable[[], Any], device: torch.device = CPU) -> float:
+    return count / clocked(work, device)[0]
+
+
+def cpu_clocked(work: Callable[[], Any]) -> tuple[float, Any]:
+    """This process's CPU seconds, which other work on the machine disturbs less."""
+    started, value = time.process_time(), work()
+    return time.process_time() - started, value
 
 
 def median_time(
@@ -101,3 +117,48 @@ class PeakMemory:
         process = psutil.Process()
         while not self._over.wait(0.02):
             self.bytes = max(self.bytes, process.memory_info().rss - self._before)
+
+
+def peak_resident_bytes() -> int:
+    """Of this process, since it began."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+class ProgramUse(NamedTuple):
+    """Memory is the peak proportional set size, in bytes."""
+
+    seconds: float
+    output: str
+    cpu_seconds: float = 0
+    """Of the program and all its workers."""
+    cpu_seconds_alone: float = 0
+    """Until it had workers."""
+    own_memory: int = 0
+    total_memory: int = 0
+
+
+def run_module(
+    *words: object, watch: bool = True, reached: Callable[[], object] = lambda: False
+) -> ProgramUse:
+    """`python -m WORDS`, measured until it has `reached` a point or ends. A `watch` costs time."""
+    with tempfile.TemporaryFile("w+") as output:
+        started, cpu, alone, own, total = time.perf_counter(), dict[int, float](), 0.0, 0, 0
+        program = psutil.Popen(
+            [sys.executable, "-m", *map(str, words)], stdin=subprocess.DEVNULL, stdout=output
+        )
+        while program.poll() is None and not reached():
+            sizes = []
+            for process in [program, *program.children(recursive=True)] if watch else ():
+                with suppress(psutil.Error):
+                    cpu[process.pid] = sum(process.cpu_times()[:2])
+                    sizes.append(process.memory_full_info().pss)
+            if sizes:
+                own, total = max(own, sizes[0]), max(total, sum(sizes))
+                alone = sum(cpu.values()) if len(cpu) == 1 else alone
+            with suppress(psutil.TimeoutExpired):
+                program.wait(SECONDS_BETWEEN_SAMPLES)
+        seconds = time.perf_counter() - started
+        if program.wait():
+            sys.exit(f"{' '.join(map(str, words))} failed")
+        output.seek(0)
+        return ProgramUse(seconds, output.read(), sum(cpu.values()), alone, own, total)
