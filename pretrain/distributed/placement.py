@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from relspace.errors import UserError
+from relspace.runtime.ray_session import LOOPBACK
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,8 @@ class RankPlacement:
     local_rank: int
     rendezvous_file: Path | None = None
     """Where the ranks of one machine meet without a port. Otherwise they meet at the first rank's address."""
-    host: str = "127.0.0.1"
+    host: str = LOOPBACK
+    """With all ranks on one machine, loopback, whatever the launcher says."""
     port: int = 0
 
     @classmethod
@@ -27,4 +29,6 @@ class RankPlacement:
         if absent := [name for name in names if name not in os.environ]:
             raise UserError(f"RANK is set, as by a launcher, but {', '.join(absent)} is not")
         rank, count, local_rank, host, port = (os.environ[name] for name in names)
+        if count in ("1", os.environ.get("LOCAL_SIZE")):
+            return cls(int(rank), int(count), int(local_rank), port=int(port))
         return cls(int(rank), int(count), int(local_rank), None, host, int(port))

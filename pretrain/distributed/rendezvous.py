@@ -13,7 +13,7 @@ import torch.distributed as dist
 from relspace.errors import UserError
 from relspace.pretrain.distributed.placement import RankPlacement
 from relspace.pretrain.distributed.stopping import RankError
-from relspace.runtime.ray_session import is_reachable
+from relspace.runtime.ray_session import LOOPBACK, is_reachable
 
 SECONDS_TO_MEET = 300
 TIMEOUT = timedelta(minutes=30)
@@ -38,10 +38,21 @@ def rendezvous(place: RankPlacement, is_preparing: Callable[[], bool]) -> dist.S
 
 
 def _network_store(place: RankPlacement) -> dist.Store:
+    """Left alone, the store would listen on all interfaces."""
+    listener = None
     try:
-        return dist.TCPStore(place.host, place.port, place.count, place.rank == 0, wait_for_workers=False)
-    except dist.DistError as error:
-        if "EADDRINUSE" not in str(error):
+        if place.rank == 0 and place.host == LOOPBACK:
+            listener = socket.create_server((LOOPBACK, place.port)).detach()
+        return dist.TCPStore(
+            place.host,
+            place.port,
+            place.count,
+            place.rank == 0,
+            wait_for_workers=False,
+            master_listen_fd=listener,
+        )
+    except (dist.DistError, OSError) as error:
+        if "address already in use" not in str(error).lower():
             raise
         raise UserError(f"port {place.port} is in use; give the launcher another --master_port") from None
 

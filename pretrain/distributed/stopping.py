@@ -15,7 +15,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 
 
 class Stopped(JobError):
-    """The job ended early on request and can be run again."""
+    """The job ended early on request, having saved new steps. Only this status makes Slurm queue it again."""
 
     exit_status = os.EX_TEMPFAIL
 
@@ -24,16 +24,12 @@ class RankError(JobError):
     """A failure that the other ranks know nothing of, so this one must report it."""
 
 
-class StoppedBeforeTraining(Stopped, RankError):
-    pass
-
-
 @contextmanager
 def stopping_at_once() -> Iterator[None]:
     """Until training begins there is nothing to save, and a signal just ends the rank."""
 
     def stop(*_: object) -> None:
-        raise StoppedBeforeTraining("stopped on request before training began")
+        raise RankError("stopped on request before training began")
 
     with ExitStack() as stack:
         for number in (signal.SIGTERM, signal.SIGUSR1):

@@ -14,7 +14,7 @@ from relspace.model.folder.stored import load_model
 from relspace.pretrain.checkpoints import newest_checkpoint, save_checkpoint
 from relspace.pretrain.distributed import rendezvous
 from relspace.pretrain.distributed.placement import RankPlacement
-from relspace.pretrain.distributed.stopping import RankError, Stopped, stopping_at_once
+from relspace.pretrain.distributed.stopping import RankError, stopping_at_once
 from tests.pretrain.jobs import Process, free_port
 
 
@@ -27,10 +27,11 @@ def test_a_rank_waits_for_the_first_only_while_it_prepares(monkeypatch):
 
 
 def test_a_waiting_rank_heeds_a_signal(tmp_path):
-    with pytest.raises(Stopped), stopping_at_once():
+    with pytest.raises(RankError, match="stopped on request") as stop, stopping_at_once():
         rendezvous.rendezvous(
             RankPlacement(0, 2, 0, tmp_path / "meeting"), lambda: os.kill(os.getpid(), signal.SIGUSR1)
         )
+    assert stop.value.exit_status != os.EX_TEMPFAIL  # or Slurm would queue it again
 
 
 def test_a_busy_port_is_named():
