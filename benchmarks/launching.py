@@ -16,14 +16,15 @@ import torch
 from relspace.runtime.run_log import METRICS, read_metrics
 
 ROOT = Path(__file__).parents[1]
-SECONDS_BETWEEN_LOOKS, LOOKS_BETWEEN_MEMORY_READINGS = 0.005, 100
+SECONDS_BETWEEN_LOOKS, LOOKS_BETWEEN_MEMORY_READINGS = 0.002, 250
+SHORTEST_STRETCH = 0.4
 
 
 @dataclass(frozen=True)
 class Launch:
     seconds: float
     marks: list[tuple[float, int]]
-    """Seconds since the launch and steps done, each time that the job reported."""
+    """Seconds since the launch and steps done, at moments when the job had just reported."""
     metrics: list[dict[str, float]]
     peak_bytes: int
     """On a GPU, all that the job takes from it, caches included. On a CPU, its largest process."""
@@ -37,17 +38,18 @@ def launch(words: Sequence[object], folder: Path, device: torch.device, **enviro
     environment = os.environ | {"PYTHONPATH": paths} | environment
     command = [*_launcher(device), ROOT / "launch" / "pretrain.sh", *words, "--out", run]
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
-    marks, size, looks, peak = [], 0, 0, 0
+    marks, size, steps, looks, peak = [], 0, 0, 0, 0
     started = time.perf_counter()
     with log.open("w") as output:
         job = psutil.Popen(list(map(str, command)), env=environment, stdout=output, stderr=subprocess.STDOUT)
     while job.poll() is None:
         time.sleep(SECONDS_BETWEEN_LOOKS)
-        with suppress(FileNotFoundError):
-            if (run / METRICS).stat().st_size > size:
-                seen = time.perf_counter() - started
-                size, steps = _settled(run / METRICS)
-                marks.append((seen, steps))
+        with suppress(FileNotFoundError), (run / METRICS).open("rb") as rows:
+            rows.seek(size)
+            if added := rows.read():
+                size, steps = size + len(added), steps + added.count(b"\n")
+                if not marks or time.perf_counter() - started - marks[-1][0] > SHORTEST_STRETCH:
+                    marks.append((time.perf_counter() - started, steps))
         if (looks := looks + 1) % LOOKS_BETWEEN_MEMORY_READINGS == 0:
             peak = max(peak, free - torch.cuda.mem_get_info(device)[0] if free else _largest_process(job))
     seconds, lines = time.perf_counter() - started, log.read_text(errors="replace").splitlines()
@@ -69,15 +71,6 @@ def _launcher(device: torch.device) -> list[object]:
     rank = ["--include", f"localhost:{first}"] if pinned else ["--num_gpus", 1]
     address = ["--master_addr", "127.0.0.1", "--master_port", port]
     return [sys.executable, "-m", "deepspeed.launcher.runner", *rank, *address]
-
-
-def _settled(path: Path) -> tuple[int, int]:
-    """The file's size and rows, once the job has written the whole of its bunch."""
-    before = None
-    while (text := path.read_bytes()) != before:
-        before = text
-        time.sleep(10 * SECONDS_BETWEEN_LOOKS)
-    return len(text), text.count(b"\n")
 
 
 def _largest_process(job: psutil.Popen) -> int:

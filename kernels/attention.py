@@ -11,7 +11,6 @@ from torch.nn import functional
 from relspace.kernels.dropout import Dropout, dropout_twin
 from relspace.kernels.linear import linear
 
-TILE = 64
 GROUP_STEP = 8
 """The twin pads each sentence to a multiple of this, and runs those of one padded length together."""
 LONGEST_UNFUSED = 128
@@ -41,22 +40,6 @@ class Groups(NamedTuple):
     """Each token's padded place."""
     key_biases: list[Tensor]
     """For each group, (sentences, 1, 1, length): zero at tokens and minus infinity at padding."""
-
-
-def plan_tiles(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The short and the long table. Neighbouring sentences share a tile while they fit."""
-    edges = bounds.tolist()
-    reach = (np.searchsorted(bounds, bounds + TILE, side="right") - 1).tolist()
-    short, long, sentence = [], [], 0
-    while sentence < len(edges) - 1:
-        following = max(reach[sentence], sentence + 1)
-        first, last = edges[sentence], edges[following]
-        if last - first <= TILE:
-            short.append((first, last, first, last))
-        else:
-            long += [(start, min(start + TILE, last), first, last) for start in range(first, last, TILE)]
-        sentence = following
-    return np.array(short, np.int64).reshape(-1, 4), np.array(long, np.int64).reshape(-1, 4)
 
 
 def plan_groups(bounds: np.ndarray, device: torch.device, dtype: torch.dtype) -> Groups:

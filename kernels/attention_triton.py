@@ -13,10 +13,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from relspace.kernels import attention
+from relspace.kernels import tiles
 from relspace.kernels.dropout_triton import dropout_constants, random_bits
 
-TILE = tl.constexpr(attention.TILE)
+TILE = tl.constexpr(tiles.TILE)
 LOG2_E = tl.constexpr(math.log2(math.e))
 MASKED = tl.constexpr(-1e30)
 INDEXES = ["table", "sentences", "seed"]
@@ -77,22 +77,22 @@ def _scores(q, k, visible, SCALE: tl.constexpr):
 
 
 @triton.jit
-def _factors(seed, head, start, key_offset, THRESHOLD: tl.constexpr, BOOST: tl.constexpr):
+def _factors(seed, head, start, key_offset, threshold, boost):
     """What dropout multiplies a tile of weights by."""
-    if THRESHOLD > 0:
+    if boost is not None:
         bits = random_bits(seed, start + tl.arange(0, TILE), key_offset // 8 + tl.arange(0, TILE // 8), head)
         # A thread holds two adjacent columns in every eight of a product. Give it all of one draw.
         bits = tl.permute(tl.reshape(bits, (TILE, TILE // 32, 4, 4, 2)), (0, 1, 3, 2, 4))
-        factors = tl.where(tl.reshape(bits, (TILE, TILE)) >= THRESHOLD, BOOST, 0.0)
+        factors = tl.where(tl.reshape(bits, (TILE, TILE)) >= threshold, boost, 0.0)
     else:
         factors = tl.full((TILE, TILE), 1.0, tl.float32)
     return factors
 
 
-@triton.jit(do_not_specialize_on_alignment=INDEXES)
+@triton.jit(do_not_specialize=["threshold"], do_not_specialize_on_alignment=INDEXES)
 def short_forward(
     qkv, out, table, sentences, seed, HEADS: tl.constexpr, SIZE: tl.constexpr, BLOCK: tl.constexpr,
-    SCALE: tl.constexpr, THRESHOLD: tl.constexpr, BOOST: tl.constexpr,
+    SCALE: tl.constexpr, threshold, boost,
 ):  # fmt: skip
     WIDTH: tl.constexpr = HEADS * SIZE
     head, start, stop, _first, _last = _program(table, HEADS)
@@ -103,14 +103,14 @@ def short_forward(
         v = _load(qkv + 2 * WIDTH, start, stop, 3 * WIDTH, SIZE, BLOCK)
         scores = _scores(q, k, _same_sentence(sentences, start, stop), SCALE)
         weights = tl.exp2(scores - tl.max(scores, 1)[:, None])
-        attended = _dot(weights * _factors(seed, head, start, 0, THRESHOLD, BOOST), v)
+        attended = _dot(weights * _factors(seed, head, start, 0, threshold, boost), v)
         _store(out + head * SIZE, attended * (1 / tl.sum(weights, 1))[:, None], start, stop, WIDTH, SIZE)
 
 
-@triton.jit(do_not_specialize_on_alignment=INDEXES)
+@triton.jit(do_not_specialize=["threshold"], do_not_specialize_on_alignment=INDEXES)
 def short_backward(
     qkv, d_out, d_qkv, sums, table, sentences, seed, HEADS: tl.constexpr, SIZE: tl.constexpr,
-    BLOCK: tl.constexpr, SCALE: tl.constexpr, THRESHOLD: tl.constexpr, BOOST: tl.constexpr,
+    BLOCK: tl.constexpr, SCALE: tl.constexpr, threshold, boost,
 ):  # fmt: skip
     WIDTH: tl.constexpr = HEADS * SIZE
     head, start, stop, _first, _last = _program(table, HEADS)
@@ -125,7 +125,7 @@ def short_backward(
         scores = _scores(q, k, _same_sentence(sentences, start, stop), SCALE)
         weights = tl.exp2(scores - tl.max(scores, 1)[:, None])
         weights *= (1 / tl.sum(weights, 1))[:, None]
-        dropped = weights * _factors(seed, head, start, 0, THRESHOLD, BOOST)
+        dropped = weights * _factors(seed, head, start, 0, threshold, boost)
         pulls = dropped * _dot(d_attended, tl.trans(v))
         d_scores = ((pulls - weights * tl.sum(pulls, 1)[:, None]) * SCALE).to(q.dtype)
         d_v = _dot(tl.trans(dropped.to(q.dtype)), d_attended)
@@ -134,10 +134,10 @@ def short_backward(
         _store(d_qkv + WIDTH, _dot(tl.trans(d_scores), q), start, stop, 3 * WIDTH, SIZE)
 
 
-@triton.jit(do_not_specialize_on_alignment=["table", "seed"])
+@triton.jit(do_not_specialize=["threshold"], do_not_specialize_on_alignment=["table", "seed"])
 def long_forward(
     qkv, out, log_totals, table, seed, HEADS: tl.constexpr, SIZE: tl.constexpr, BLOCK: tl.constexpr,
-    SCALE: tl.constexpr, THRESHOLD: tl.constexpr, BOOST: tl.constexpr,
+    SCALE: tl.constexpr, threshold, boost,
 ):  # fmt: skip
     WIDTH: tl.constexpr = HEADS * SIZE
     head, start, stop, first, last = _program(table, HEADS)
@@ -154,7 +154,7 @@ def long_forward(
             scores = _scores(q, k, tl.arange(0, TILE)[None, :] < last - other, SCALE)
             new_peak = tl.maximum(peak, tl.max(scores, 1))
             weights, shrink = tl.exp2(scores - new_peak[:, None]), tl.exp2(peak - new_peak)
-            dropped = weights * _factors(seed, head, start, other - first, THRESHOLD, BOOST)
+            dropped = weights * _factors(seed, head, start, other - first, threshold, boost)
             attended = attended * shrink[:, None] + _dot(dropped, v)
             total = total * shrink + tl.sum(weights, 1)
             peak = new_peak
@@ -169,7 +169,7 @@ def long_forward(
 def _long_pair(
     qkv, out, d_out, log_totals, seed, head, queries, keys, first, last,
     WIDTH: tl.constexpr, SIZE: tl.constexpr, BLOCK: tl.constexpr,
-    SCALE: tl.constexpr, THRESHOLD: tl.constexpr, BOOST: tl.constexpr,
+    SCALE: tl.constexpr, threshold, boost,
 ):  # fmt: skip
     """The backward pass of the tile that starts at `queries` attending to the one at `keys`."""
     q = _load(qkv, queries, last, 3 * WIDTH, SIZE, BLOCK)
@@ -179,15 +179,15 @@ def _long_pair(
     mean_pull = tl.sum(_load(out, queries, last, WIDTH, SIZE, BLOCK).to(tl.float32) * d_attended, 1)
     scores = _scores(q, k, tl.arange(0, TILE)[None, :] < last - keys, SCALE)
     weights = tl.exp2(scores - tl.load(log_totals + tl.arange(0, TILE))[:, None])
-    dropped = weights * _factors(seed, head, queries, keys - first, THRESHOLD, BOOST)
+    dropped = weights * _factors(seed, head, queries, keys - first, threshold, boost)
     d_scores = (dropped * _dot(d_attended, tl.trans(v)) - weights * mean_pull[:, None]) * SCALE
     return q, k, d_attended, dropped.to(q.dtype), d_scores.to(q.dtype)
 
 
-@triton.jit(do_not_specialize_on_alignment=["table", "seed"])
+@triton.jit(do_not_specialize=["threshold"], do_not_specialize_on_alignment=["table", "seed"])
 def long_backward(
     qkv, out, d_out, log_totals, d_qkv, sums, table, seed, HEADS: tl.constexpr, SIZE: tl.constexpr,
-    BLOCK: tl.constexpr, SCALE: tl.constexpr, THRESHOLD: tl.constexpr, BOOST: tl.constexpr,
+    BLOCK: tl.constexpr, SCALE: tl.constexpr, threshold, boost,
 ):  # fmt: skip
     WIDTH: tl.constexpr = HEADS * SIZE
     head, start, stop, first, last = _program(table, HEADS)
@@ -203,7 +203,7 @@ def long_backward(
         while other < last:
             _q, k, _d_attended, _dropped, d_scores = _long_pair(
                 qkv, out, d_out, log_totals, seed, head, start, other, first, last,
-                WIDTH, SIZE, BLOCK, SCALE, THRESHOLD, BOOST,
+                WIDTH, SIZE, BLOCK, SCALE, threshold, boost,
             )  # fmt: skip
             d_q += _dot(d_scores, k)
             other += TILE
@@ -215,7 +215,7 @@ def long_backward(
             # A sentence's tiles are consecutive in the table, and so are their totals.
             q, _k, d_attended, dropped, d_scores = _long_pair(
                 qkv, out, d_out, log_totals + (other - start) * HEADS, seed, head, other, start, first, last,
-                WIDTH, SIZE, BLOCK, SCALE, THRESHOLD, BOOST,
+                WIDTH, SIZE, BLOCK, SCALE, threshold, boost,
             )  # fmt: skip
             d_k += _dot(tl.trans(d_scores), q)
             d_v += _dot(tl.trans(dropped), d_attended)
@@ -234,7 +234,7 @@ def _constants(qkv: Tensor, heads: int, rate: float) -> dict[str, Any]:
 def _forward_outputs(
     qkv: Tensor, _: Tensor, long: Tensor, __: Tensor, heads: int, *___: Any
 ) -> tuple[Tensor, Tensor]:
-    log_totals = qkv.new_empty(long.shape[0], heads, attention.TILE, dtype=torch.float32)
+    log_totals = qkv.new_empty(long.shape[0], heads, tiles.TILE, dtype=torch.float32)
     return qkv.new_empty(qkv.shape[0], qkv.shape[1] // 3), log_totals
 
 

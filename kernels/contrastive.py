@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from relspace.kernels.dispatch import has_kernels
+from relspace.kernels import dispatch
 from relspace.kernels.products import linear, multiply_into, transposed_product_buffer
 
 TWIN_BAND_ROWS = 256
@@ -23,7 +23,7 @@ SMALLEST_EXPONENT = -40.0
 def contrastive_loss(vectors: Tensor, labels: Tensor, temperature: float = 0.05) -> Tensor:
     """The mean loss over ordered same-label pairs, by cosine; 0 without a positive or a negative pair."""
     anchors = _anchor_range(vectors, labels, slice(None), temperature)
-    if has_kernels(vectors.device) and anchors:
+    if dispatch.has_kernels(vectors.device) and anchors:
         from relspace.kernels.contrastive_triton import fused_contrastive
 
         return fused_contrastive(vectors, labels, anchors, temperature, mean=True)
@@ -46,7 +46,7 @@ def contrastive_sum(
     an anchor a's label but row a ^ 1. An anchor with no negative adds 0.
     """
     anchors = _anchor_range(columns, labels, rows, temperature)
-    if has_kernels(columns.device) and anchors:
+    if dispatch.has_kernels(columns.device) and anchors:
         from relspace.kernels.contrastive_triton import fused_contrastive
 
         return fused_contrastive(

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from relspace.kernels.dispatch import has_kernels
+from relspace.kernels import dispatch
 from relspace.kernels.products import (
     linear,
     multiply_into,
@@ -37,7 +37,9 @@ class _Plan(NamedTuple):
 
 def linear_cross_entropy(hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
     """The float32 sum of the cross-entropies of `hidden @ weight.T + bias`. A target of -100 adds nothing."""
-    implementation = linear_cross_entropy_kernel if has_kernels(hidden.device) else linear_cross_entropy_twin
+    implementation = (
+        linear_cross_entropy_kernel if dispatch.has_kernels(hidden.device) else linear_cross_entropy_twin
+    )
     return implementation(hidden, weight, bias, targets)
 
 

@@ -14,7 +14,8 @@ ROWS, COLUMNS = 16, 128
 
 
 def dropout_constants(rate: float) -> dict[str, Any]:
-    return {"THRESHOLD": threshold_of(rate), "BOOST": 1 / (1 - rate)}
+    """Every rate above 0 takes the same compiled kernel."""
+    return {"threshold": threshold_of(rate), "boost": 1 / (1 - rate) if rate else None}
 
 
 @triton.jit
@@ -31,24 +32,24 @@ def random_bits(seed, rows, groups, stream):
 
 
 @triton.jit
-def kept(seed, rows, first_column, COLUMNS: tl.constexpr, THRESHOLD: tl.constexpr):
+def kept(seed, rows, first_column, COLUMNS: tl.constexpr, threshold):
     """The mask of a tile. It depends on each element's row and column, and not on the tiling."""
     bits = random_bits(seed, rows, first_column // 8 + tl.arange(0, COLUMNS // 8), 0)
-    return tl.reshape(bits, (rows.shape[0], COLUMNS)) >= THRESHOLD
+    return tl.reshape(bits, (rows.shape[0], COLUMNS)) >= threshold
 
 
-@triton.jit(do_not_specialize=["height"], do_not_specialize_on_alignment=["seed"])
+@triton.jit(do_not_specialize=["height", "threshold"], do_not_specialize_on_alignment=["seed"])
 def dropout_kernel(
     x, out, seed, height, WIDTH: tl.constexpr,
-    THRESHOLD: tl.constexpr, BOOST: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    threshold, boost, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     first_column = tl.program_id(1) * COLUMNS
     columns = first_column + tl.arange(0, COLUMNS)
     at = rows[:, None] * WIDTH + columns[None, :]
     inside = (rows < height)[:, None] & (columns < WIDTH)[None, :]
-    values = tl.load(x + at, inside).to(tl.float32) * BOOST
-    tl.store(out + at, tl.where(kept(seed, rows, first_column, COLUMNS, THRESHOLD), values, 0.0), inside)
+    values = tl.load(x + at, inside).to(tl.float32) * boost
+    tl.store(out + at, tl.where(kept(seed, rows, first_column, COLUMNS, threshold), values, 0.0), inside)
 
 
 def _drop(x: Tensor, rate: float, seed: Tensor) -> Tensor:
@@ -56,7 +57,7 @@ def _drop(x: Tensor, rate: float, seed: Tensor) -> Tensor:
     out = torch.empty_like(x)
     height, width = x.shape
     dropout_kernel[triton.cdiv(height, ROWS), triton.cdiv(width, COLUMNS)](
-        x, out, seed, height, width, ROWS=ROWS, COLUMNS=COLUMNS, **dropout_constants(rate)
+        x, out, seed, height, width, threshold_of(rate), 1 / (1 - rate), ROWS, COLUMNS
     )
     return out
 

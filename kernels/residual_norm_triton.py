@@ -20,10 +20,10 @@ def _vector(pointer, columns, WIDTH: tl.constexpr):
     return tl.load(pointer + columns, columns < WIDTH, 0.0).to(tl.float32)[None, :]
 
 
-@triton.jit(do_not_specialize=["height"], do_not_specialize_on_alignment=["seed"])
+@triton.jit(do_not_specialize=["height", "threshold"], do_not_specialize_on_alignment=["seed"])
 def norm_forward(
     x, bias, residual, scale, shift, seed, out, standardised, inverse_deviations, height, epsilon,
-    WIDTH: tl.constexpr, THRESHOLD: tl.constexpr, BOOST: tl.constexpr,
+    WIDTH: tl.constexpr, threshold, boost,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
@@ -31,8 +31,8 @@ def norm_forward(
     at = rows[:, None] * WIDTH + columns[None, :]
     inside = (rows < height)[:, None] & (columns < WIDTH)[None, :]
     z = tl.load(x + at, inside, 0.0).to(tl.float32) + _vector(bias, columns, WIDTH)
-    if THRESHOLD > 0:
-        z = tl.where(kept(seed, rows, 0, COLUMNS, THRESHOLD), z * BOOST, 0.0)
+    if boost is not None:
+        z = tl.where(kept(seed, rows, 0, COLUMNS, threshold), z * boost, 0.0)
     z += tl.load(residual + at, inside, 0.0).to(tl.float32)
     z = tl.where(inside, z - tl.sum(z, 1)[:, None] / WIDTH, 0.0)
     inverse_deviation = tl.rsqrt(tl.sum(z * z, 1) / WIDTH + epsilon)
@@ -43,10 +43,10 @@ def norm_forward(
         tl.store(inverse_deviations + rows, inverse_deviation, rows < height)
 
 
-@triton.jit(do_not_specialize=["height"], do_not_specialize_on_alignment=["seed"])
+@triton.jit(do_not_specialize=["height", "threshold"], do_not_specialize_on_alignment=["seed"])
 def norm_backward(
     d_out, d_copy, standardised, inverse_deviations, scale, seed, d_x, d_residual, sums, height,
-    WIDTH: tl.constexpr, THRESHOLD: tl.constexpr, BOOST: tl.constexpr,
+    WIDTH: tl.constexpr, threshold, boost,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     columns = tl.arange(0, COLUMNS)
@@ -70,8 +70,8 @@ def norm_backward(
         d_z -= (tl.sum(d_z, 1)[:, None] + z * tl.sum(d_z * z, 1)[:, None]) / WIDTH
         d_z *= inverse_deviation[:, None]
         tl.store(d_residual + at, d_z, inside)
-        if THRESHOLD > 0:
-            d_z = tl.where(kept(seed, rows, 0, COLUMNS, THRESHOLD), d_z * BOOST, 0.0)
+        if boost is not None:
+            d_z = tl.where(kept(seed, rows, 0, COLUMNS, threshold), d_z * boost, 0.0)
         tl.store(d_x + at, d_z, inside)
         d_bias += d_z
         first += tl.num_programs(0) * ROWS

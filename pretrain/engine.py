@@ -1,21 +1,20 @@
 """The encoder under DeepSpeed ZeRO, and its whole state in and out, whatever the stage or rank count."""
 
-import math
 import os
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from relspace.model.devices import upload
 from relspace.model.encoder.building import Encoder
 from relspace.model.schedule import bias_corrections, share_of_peak
 from relspace.pretrain.distributed.ranks import Ranks
 from relspace.pretrain.sampling.sampler import MicroBatch
 from relspace.pretrain.settings import Execution, Training
+from relspace.pretrain.zero_step import GRADIENT_CLIP, MOMENTS, zero_step
 
-GRADIENT_CLIP = 1.0
 BETAS = (0.9, 0.999)
-MOMENTS = ("exp_avg", "exp_avg_sq")
 REDUCED_AT_ONCE = 25_000_000
 
 Tensors = dict[str, Tensor]
@@ -50,8 +49,7 @@ class ChunkModel(nn.Module):
         vectors = markers.reshape(-1, 2 * self.encoder.hidden_size)
         if not torch.is_grad_enabled():
             return vectors, None
-        targets = torch.tensor(chunk.targets).to(states.device, non_blocking=True)
-        return vectors, self.encoder.masked_lm_loss(masked, targets)
+        return vectors, self.encoder.masked_lm_loss(masked, upload(chunk.targets, states.device))
 
 
 class Engine:
@@ -63,19 +61,23 @@ class Engine:
 
         # Its shared-memory collectives need a C++ compiler and over a minute to build.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
-        # It would copy every gradient to fp64 to take its norm.
-        deepspeed.runtime.zero.stage_1_and_2.get_norm_dtype = lambda: torch.float32
         self._access, self._encoder, self._ranks = deepspeed.utils, encoder, ranks
-        self._stage = execution.zero_stage
+        self._stage, self._steps_done = execution.stage_for(ranks.count * chunks), 0
         weights = {name: parameter.detach().clone() for name, parameter in encoder.named_parameters()}
         model = ChunkModel(encoder).to(ranks.device).train()
         self._adam = torch.optim.AdamW(encoder.parameter_groups(training.weight_decay), 0, BETAS, fused=True)
-        config = _config(execution, ranks, chunks)
+        config = deepspeed_config(execution, ranks, chunks)
         self._engine = deepspeed.initialize(model=model, optimizer=self._adam, config=config)[0]
         self._scatter(weights)  # DeepSpeed makes its fp32 copy after rounding to bf16
         self._create_moments()
+        zero = self._engine.optimizer
+        # Stage 3, and stage 1 where it adds up bf16 chunks, have other classes and keep their own step.
+        if isinstance(zero, deepspeed.runtime.zero.stage_1_and_2.DeepSpeedZeroOptimizer):
+            zero.step = lambda: zero_step(zero, self._steps_done)
+            if ranks.count == 1:
+                zero.buffered_reduce_fallback = lambda *_, **__: None  # it would copy each gradient twice
         if not execution.eager:
-            encoder.accelerate(graphs=execution.zero_stage < 3, steps=training.steps * chunks)
+            encoder.accelerate(graphs=self._stage < 3, steps=training.steps * chunks)
 
     def forward(self, chunk: MicroBatch) -> tuple[Tensor, Any]:
         return self._engine(chunk)
@@ -83,13 +85,14 @@ class Engine:
     def backward(self, share_of_loss: Tensor) -> None:
         self._engine.backward(share_of_loss * self._ranks.count)  # DeepSpeed averages over ranks
 
-    def step(self, rate: float) -> float:
-        """Returns the gradient's norm before clipping, or infinity if it has none."""
+    def step(self, rate: float) -> Tensor:
+        """Returns the gradient's norm before clipping, which may be on its way from the GPU."""
         for group in self._adam.param_groups:
             group["lr"] = rate
+        self._steps_done += 1
         self._engine.step()
-        norm = float(self._engine.get_global_grad_norm())
-        return norm if norm >= 0 else math.inf
+        norm = torch.as_tensor(self._engine.get_global_grad_norm()).to(self._ranks.device, torch.float32)
+        return norm.masked_fill(norm < 0, torch.inf)  # stage 3's sign of a norm that is not finite
 
     def gather(self, moment: str | None = None) -> Tensors:
         """The fp32 weights or an Adam moment, under stock names. All ranks call; the first gets them."""
@@ -106,6 +109,7 @@ class Engine:
     def restore_moments(self, moments: dict[str, Tensors], steps_done: int) -> None:
         for moment in MOMENTS:
             self._scatter(self._encoder.from_stock(moments[moment]), moment)
+        self._steps_done = steps_done
         for state in self._adam.state.values():
             state["step"].fill_(steps_done)
 
@@ -135,8 +139,8 @@ class Engine:
                 getattr(self._access, f"safe_set_{scope}_fp32_param")(parameter, value)
 
 
-def _config(execution: Execution, ranks: Ranks, chunks: int) -> dict[str, Any]:
-    bf16 = uses_bf16(execution, ranks.device)
+def deepspeed_config(execution: Execution, ranks: Ranks, chunks: int) -> dict[str, Any]:
+    bf16, stage = uses_bf16(execution, ranks.device), execution.stage_for(ranks.count * chunks)
     return {
         "train_micro_batch_size_per_gpu": 1,  # only DeepSpeed's own counters read it
         "managed_gradient_accumulation": False,
@@ -145,10 +149,10 @@ def _config(execution: Execution, ranks: Ranks, chunks: int) -> dict[str, Any]:
         "bf16": {"enabled": bf16, "check_grad_overflow": False},
         "data_types": {"grad_accum_dtype": "bf16" if bf16 and chunks == 1 else "fp32"},
         "zero_optimization": {
-            "stage": execution.zero_stage,
+            "stage": stage,
             "reduce_bucket_size": REDUCED_AT_ONCE,
-            "contiguous_gradients": ranks.count > 1 or execution.zero_stage > 1,  # a copy, for reducing
-            "overlap_comm": ranks.device.type == "cuda" and ranks.count > 1,
+            "contiguous_gradients": ranks.count > 1 or stage > 1,  # a copy, for reducing
+            "overlap_comm": ranks.count > 1 and stage > 1,  # stage 1 reduces only at the step
         },
         "timers": {"throughput": {"enabled": False}},
     }

@@ -1,10 +1,13 @@
 """One step's losses and their gradients, equal for any split of the batch into ranks and chunks."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from relspace.kernels.contrastive import contrastive_sum, positive_pairs
+from relspace.model.devices import upload
 from relspace.pretrain.distributed.ranks import Ranks
 from relspace.pretrain.engine import Engine
 from relspace.pretrain.sampling.sampler import RankBatch
@@ -15,14 +18,18 @@ class Objective:
     def __init__(self, engine: Engine, training: Training, ranks: Ranks) -> None:
         self._engine, self._training, self._ranks = engine, training, ranks
 
-    def accumulate(self, batch: RankBatch, masked_tokens: int) -> Tensor:
+    def accumulate(
+        self, batch: RankBatch, masked_tokens: int, meanwhile: Callable[[], None] = lambda: None
+    ) -> Tensor:
         """Runs forward and backward. Returns this rank's terms of the pair loss and the masked-LM loss.
 
         The pair loss is differentiated as far as the vectors, and the encoder then follows that gradient.
         Where a loss spans several chunks, a first pass finds their vectors and a second one, with the
         same dropout, takes each chunk's gradient.
+
+        `meanwhile` runs while the GPU has work: a backward pass that reduces its gradients ends in a wait.
         """
-        labels = torch.tensor(batch.labels).to(self._ranks.device, non_blocking=True)
+        labels = upload(batch.labels, self._ranks.device)
         totals = torch.zeros(2, device=self._ranks.device)
         cached = None
         if len(batch.chunks) > 1 and not self._training.method.group_size:
@@ -42,6 +49,8 @@ class Objective:
                 totals[0] += loss
             masked_lm_loss = masked_lm_sum * (self._training.method.masked_lm_weight / max(masked_tokens, 1))
             totals[1] += masked_lm_loss.detach()
+            if chunk is batch.chunks[-1]:
+                meanwhile()
             self._engine.backward((vectors * gradient).sum() + masked_lm_loss)
         return totals
 

@@ -1,10 +1,11 @@
-"""Collects each step's figures, and reports them in bunches so that the GPU is seldom waited for."""
+"""Reports each step's figures one step late, so that the GPU always has work while they are awaited."""
 
 import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import torch
 import torch.distributed as dist
@@ -16,14 +17,33 @@ from relspace.runtime.progress import Progress
 from relspace.runtime.run_log import RunLog
 
 
+class _StepRecord(NamedTuple):
+    step: int
+    values: torch.Tensor
+    """The two losses and the gradient's norm, on the host once `arrival` has passed."""
+    arrival: torch.cuda.Event | None
+    figures: dict[str, float]
+
+
 class Reporter:
     def __init__(self, training: Training, log: RunLog | None, progress: Progress | None) -> None:
         self._training, self._log, self._progress = training, log, progress
-        self._pending: list[tuple[int, torch.Tensor, dict[str, float]]] = []
+        self._pending: _StepRecord | None = None
+        self._clock = time.monotonic()
         self.last: dict[str, float] = {}
 
-    def add(self, step: int, own_losses: torch.Tensor, figures: dict[str, float]) -> None:
-        self._pending.append((step, own_losses, figures))
+    def add(
+        self, step: int, losses: torch.Tensor, norm: torch.Tensor, figures: dict[str, float], waited: float
+    ) -> None:
+        """All ranks call it, each with its own terms of the losses. It reports the step before."""
+        if dist.get_world_size() > 1:
+            dist.all_reduce(losses)
+        values = torch.cat([losses, norm.view(1)]).to("cpu", non_blocking=True)
+        arrival = torch.cuda.current_stream().record_event() if losses.is_cuda else None
+        self.flush()
+        seconds, self._clock = time.monotonic() - self._clock, time.monotonic()
+        speed = {"sentences_per_second": self._training.sentences / seconds, "data_wait": waited / seconds}
+        self._pending = _StepRecord(step, values, arrival, figures | speed)
 
     def sync(self) -> None:
         """A checkpoint must not reach the disk before the rows that lead up to it."""
@@ -31,23 +51,24 @@ class Reporter:
             self._log.sync()
 
     def flush(self, **scores: float) -> None:
-        """All ranks call it, and all stop if a loss was not finite. `scores` join the last row."""
-        losses = torch.stack([losses for _, losses, _ in self._pending])
-        dist.all_reduce(losses)
-        self._pending[-1][2].update(scores)
-        for (step, _, figures), (pair_loss, mlm_loss) in zip(self._pending, losses.tolist(), strict=True):
-            row = {"loss": pair_loss + mlm_loss, "cp_loss": pair_loss, "mlm_loss": mlm_loss, **figures}
-            for name in ("cp_loss", "mlm_loss", "grad_norm"):
-                if not math.isfinite(row[name]):
-                    raise JobError(
-                        f"{name} is not finite ({row[name]}) at step {step}, so all ranks stopped and "
-                        "nothing was saved from that step on; try a lower --lr with a new --out"
-                    )
-            if self._log and self._progress:
-                self._log.write(step, **row)
-                self._progress.advance(units=self._training.sentences, loss=row["loss"])
-            self.last = row
-        self._pending.clear()
+        """All ranks call it, and all stop if a loss was not finite. `scores` join the row."""
+        if not self._pending:
+            return
+        (step, values, arrival, figures), self._pending = self._pending, None
+        if arrival and not arrival.query():
+            arrival.synchronize()
+        pair_loss, mlm_loss, norm = values.tolist()
+        row = {"cp_loss": pair_loss, "mlm_loss": mlm_loss, "grad_norm": norm}
+        for name, value in row.items():
+            if not math.isfinite(value):
+                raise JobError(
+                    f"{name} is not finite ({value}) at step {step}, so all ranks stopped and "
+                    "nothing was saved from that step on; try a lower --lr with a new --out"
+                )
+        self.last = {"loss": pair_loss + mlm_loss} | row | figures | scores
+        if self._log and self._progress:
+            self._log.write(step, **self.last)
+            self._progress.advance(units=self._training.sentences, loss=self.last["loss"])
 
 
 @contextmanager

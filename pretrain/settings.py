@@ -138,8 +138,9 @@ class Training:
 class Execution:
     """How the job runs. These may change when it resumes."""
 
-    zero_stage: Literal[1, 2, 3] = 1
-    """DeepSpeed ZeRO stage. Stage 3 runs without CUDA graphs."""
+    zero_stage: Literal[1, 2, 3] | None = None
+    """DeepSpeed ZeRO stage: 1, or with several ranks or chunks 2, which reduces the gradients during
+    the backward pass. Stage 3 runs without CUDA graphs."""
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     """bf16 on a GPU that has it, otherwise fp32."""
     chunk_size: int | None = None
@@ -165,6 +166,10 @@ class Execution:
     def __post_init__(self) -> None:
         positive = ("chunk_size", "ranks", "samplers", "save_every", "keep_checkpoints", "eval_every")
         _check_ranges(self, **dict.fromkeys(positive, (1, math.inf)))
+
+    def stage_for(self, chunks: int) -> int:
+        """`chunks` are those of all ranks."""
+        return self.zero_stage or (2 if chunks > 1 else 1)
 
 
 @dataclass(frozen=True)

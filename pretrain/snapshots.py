@@ -32,6 +32,7 @@ class Snapshots:
     """The model that the run began with, without its weights."""
     engine: Engine
     ranks: Ranks
+    kernel_fault: str | None = None
 
     def save_checkpoint(self, step: int, figures: dict[str, float]) -> None:
         model = self._model(step, figures)
@@ -48,7 +49,7 @@ class Snapshots:
         self.ranks.from_main(lambda: save_model(self._with_centres(model), self.job.out / MODEL))
 
     def _model(self, step: int, figures: dict[str, float]) -> StoredModel:
-        entry = {
+        entry: dict[str, object] = {
             "stage": "pre-training",
             "steps_done": step,
             "settings": asdict(self.job.training),
@@ -58,6 +59,8 @@ class Snapshots:
                 name: round(each, 4) for name, each in figures.items() if "loss" in name or "dev" in name
             },
         }
+        if self.kernel_fault:
+            entry["ran_without_kernels"] = self.kernel_fault
         return replace(self.base, weights=self.engine.gather(), history=[*self.base.history, entry])
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import math
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, TextIO
@@ -9,7 +10,11 @@ from typing import Any, TextIO
 import torch
 
 from relspace.errors import UserError
+from relspace.kernels import dispatch
+from relspace.model.encoder.architecture import Architecture
 from relspace.model.encoder.building import Encoder, build_encoder
+from relspace.model.encoder.packed import PackedEncoder
+from relspace.model.encoder.verification import KernelCase, kernel_fault
 from relspace.model.folder.stored import load_model
 from relspace.pretrain.checkpoints import newest_checkpoint
 from relspace.pretrain.corpus.stored import Corpus
@@ -61,6 +66,7 @@ def train(
         raise UserError(
             f"--max-length {training.max_length} is past the model's limit of {encoder.max_length}"
         )
+    check = ThreadPoolExecutor(1).submit(_kernel_fault, job, encoder, ranks.device)  # while DeepSpeed loads
     history = stored.history[:-1] if resumed else stored.history
     stored = replace(stored, weights={}, history=history, head=None, head_weights={}, centres={})
     chunks = ranks.from_main(lambda: _chunk_count(job, inputs.corpus, stored.config, encoder, ranks))
@@ -68,8 +74,8 @@ def train(
     tell(f"corpus: {inputs.corpus.summary()}")
     tell(
         f"{f'resuming after step {done}' if resumed else 'starting'}: {training.recipe}, "
-        f"{training.sentences:,} sentences a step, ZeRO-{job.execution.zero_stage}, {ranks.count} x "
-        f"{ranks.device.type}" + (f", {chunks} chunks a rank" if chunks > 1 else "")
+        f"{training.sentences:,} sentences a step, ZeRO-{job.execution.stage_for(ranks.count * chunks)}, "
+        f"{ranks.count} x {ranks.device.type}" + (f", {chunks} chunks a rank" if chunks > 1 else "")
     )
 
     # Without a cluster, each node's first rank runs a private Ray, and the node's other ranks join it.
@@ -92,9 +98,26 @@ def train(
         engine = Engine(encoder, training, job.execution, ranks, chunks)
         if resumed:
             engine.restore_moments(resumed.moments(), done)
+        if fault := next(filter(None, ranks.gather(check.result())), None):
+            dispatch.switch_off(fault)
+            tell(f"all ranks run without the fast kernels: {fault}")
         reporter = stack.enter_context(reporting(job.out, training, done, ranks, terminal))
-        snapshots = Snapshots(job, inputs, stored, engine, ranks)
+        snapshots = Snapshots(job, inputs, stored, engine, ranks, fault)
         Loop(job, ranks, engine, stream, stop, reporter, snapshots).run(done)
+
+
+def _kernel_fault(job: PretrainingJob, encoder: Encoder, device: torch.device) -> str | None:
+    if device.type != "cuda":
+        return None
+    dtype = torch.bfloat16 if uses_bf16(job.execution, device) else torch.float32
+    model = (
+        encoder.model
+        if isinstance(encoder, PackedEncoder)
+        else Architecture.from_config({"model_type": "bert"})
+    )
+    assert model
+    encoder.verified = True
+    return dispatch.fallback_cause(device) or kernel_fault(KernelCase.of(model, device, (dtype, dtype), True))
 
 
 def _chunk_count(

@@ -14,6 +14,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def kernels_are_trusted(monkeypatch):
+    """A fall back to the twins would hide a wrong kernel from its test."""
+    monkeypatch.setattr("relspace.model.encoder.base.Encoder.verified", True)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

@@ -1,7 +1,10 @@
 """Where and in what precision a model runs."""
 
+import os
+from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import torch
 
 from relspace.errors import UserError
@@ -21,6 +24,22 @@ def choose_device(name: str | None = None) -> torch.device:
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise UserError(f"device {name} was asked for, but torch sees {torch.cuda.device_count()} GPUs")
     return device
+
+
+def driver_version() -> str | None:
+    """NVIDIA's, if it is loaded."""
+    path = Path("/sys/module/nvidia/version")
+    return path.read_text().strip() if path.exists() else None
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "relspace"
+
+
+def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Through pinned memory, so that it waits for nothing that the GPU has yet to do."""
+    host = torch.tensor(array)
+    return (host.pin_memory() if device.type == "cuda" else host).to(device, non_blocking=True)
 
 
 def inference_dtype(precision: Precision, device: torch.device, width: int) -> torch.dtype:

@@ -6,7 +6,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from relspace.kernels.attention import TILE, Tiles, attention_twin, plan_groups, plan_tiles
+from relspace.kernels.attention import Tiles, attention_twin, plan_groups
+from relspace.kernels.tiles import TILE, plan_tiles
 from relspace.model.inputs.packing import bounds_of
 from tests.kernels.checks import DEVICE, DTYPES, assert_matches, noise_of, randn
 from tests.kernels.compile_check import compile_launches

@@ -1,15 +1,11 @@
-import pytest
-import torch
-
-from relspace.kernels.dispatch import has_kernels
+from relspace.kernels.dispatch import missing_tool
 
 
-def test_a_gpu_without_a_c_compiler_takes_the_twins(monkeypatch, tmp_path):
-    pytest.importorskip("triton")
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+def test_a_missing_compiler_or_header_is_named_with_its_remedy(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("CC", "cc")
-    assert has_kernels.__wrapped__(torch.device("cuda"))
+    assert missing_tool() is None
+    monkeypatch.setattr("sysconfig.get_config_var", lambda name: str(tmp_path))
+    assert "Python.h; run `apt-get install python3." in missing_tool()
     monkeypatch.delenv("CC")
-    with pytest.warns(UserWarning, match="gcc or clang"):
-        assert not has_kernels.__wrapped__(torch.device("cuda"))
+    assert "gcc or clang" in missing_tool()

@@ -58,7 +58,7 @@ def run_case(ranks, corpus, stored, case, dropout=0.0, resume_after=None):
             engine = engine_of(weights)
             engine.restore_moments(moments, step)
         own = Objective(engine, training, ranks).accumulate(share, masked).tolist()
-        norm = engine.step(learning_rate(training, step + 1))
+        norm = engine.step(learning_rate(training, step + 1)).item()
         losses.append([*torch.tensor(ranks.gather(own)).sum(0).tolist(), norm])
     return torch.tensor(losses), engine.gather(), engine.gather("exp_avg")
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from relspace.kernels.attention import TILE
 from relspace.kernels.products import round_up
+from relspace.kernels.tiles import TILE
 from relspace.model.encoder.tensors import KernelArrays
 
 SMALLEST_STEP = 128

@@ -13,7 +13,7 @@ from relspace.kernels.cross_entropy import linear_cross_entropy
 from relspace.kernels.gelu import linear_gelu
 from relspace.kernels.products import prepack, takes_onednn
 from relspace.kernels.residual_norm import Norm, layer_norm
-from relspace.model.encoder import flat_weights, layers
+from relspace.model.encoder import flat_weights, layers, verification
 from relspace.model.encoder.architecture import Architecture
 from relspace.model.encoder.base import Encoder
 from relspace.model.encoder.flat_weights import cut
@@ -92,6 +92,9 @@ class PackedEncoder(Encoder):
         flats = [getattr(self, f"block{number}") for number in range(len(blocks))]
         weights = Weights(words, flats, list(layers.split_vectors(self.vectors, blocks)))
         seeds = layers.draw_seeds(self.model, self.training)
+        if words.is_cuda and not self.verified and dispatch.has_kernels(words.device):
+            dtypes = words.dtype, dtype
+            verification.verify(verification.KernelCase.of(self.model, words.device, dtypes, self.training))
         with _running_on(words):
             if not dispatch.has_kernels(words.device):
                 inputs = twin_inputs(batch, seeds, words.device, dtype)
@@ -137,7 +140,7 @@ class PackedEncoder(Encoder):
             self.graphs = GraphRunner(blocks if FUSED_KERNELS else layers.compiled(blocks))
 
     def masked_lm_loss(self, states: Tensor, targets: Tensor) -> Tensor:
-        return self.head(states, targets.to(states.device, torch.int64))
+        return self.head(states, targets.to(states.device, torch.int64, non_blocking=True))
 
     def to_stock(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         return flat_weights.unflatten(tensors, self.layout)

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from relspace.kernels.attention import TILE, Groups, Tiles, plan_groups, plan_tiles
+from relspace.kernels.attention import Groups, Tiles, plan_groups
 from relspace.kernels.products import round_up
+from relspace.kernels.tiles import TILE
 from relspace.model.inputs.packing import PackedBatch
 
 TWIN_TOKEN_MULTIPLE = 32
@@ -48,9 +49,7 @@ class KernelArrays(NamedTuple):
 
     @classmethod
     def of(cls, batch: PackedBatch, seeds: np.ndarray) -> "KernelArrays":
-        sentences = np.repeat(np.arange(len(batch.bounds) - 1), batch.lengths)
-        tiles = plan_tiles(batch.bounds)
-        return cls(batch.ids, batch.positions, sentences, *tiles, batch.rows, seeds)
+        return cls(batch.ids, *batch.plan, batch.rows, seeds)
 
     def topped_up(self, tokens: int, short_tiles: int, long_tiles: int, rows: int) -> "KernelArrays":
         """Filler tokens form sentences of their own, and filler rows repeat tokens.

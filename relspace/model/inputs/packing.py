@@ -1,8 +1,11 @@
 """Sentences as one flat run of tokens. NumPy only, so that samplers need no torch."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+
+from relspace.kernels.tiles import plan_tiles
 
 
 def bounds_of(lengths: np.ndarray) -> np.ndarray:
@@ -33,3 +36,9 @@ class PackedBatch:
     def positions(self) -> np.ndarray:
         """Each token's place within its sentence."""
         return concatenated_ranges(np.zeros_like(self.lengths), self.lengths)
+
+    @cached_property
+    def plan(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """For the kernels: each token's position and sentence, and the short and the long tiles."""
+        sentences = np.repeat(np.arange(len(self.bounds) - 1), self.lengths)
+        return self.positions, sentences, *plan_tiles(self.bounds)
