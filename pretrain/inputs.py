@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TextIO
 
-from relspace.data.descriptions import read_descriptions
+from relspace.data.descriptions import match_descriptions, read_descriptions
 from relspace.data.instance import Instance
-from relspace.data.labels import is_no_relation
+from relspace.data.labels import no_relation_label
 from relspace.data.reading import read_every_row
-from relspace.errors import UserError
+from relspace.errors import UserError, flag
 from relspace.model.folder.source import check_model
 from relspace.pretrain.corpus.prepare import prepare
 from relspace.pretrain.corpus.selection import Selection
@@ -29,10 +29,11 @@ class JobInputs:
 def gather_inputs(job: PretrainingJob, selection: Selection, terminal: TextIO) -> JobInputs:
     if not checkpoint_folders(job.out):
         check_model(job.model)
-    descriptions = read_descriptions(job.descriptions) if job.descriptions else {}
+    descriptions = read_descriptions(job.descriptions, encoding=job.read.encoding) if job.descriptions else {}
     dev = _dev_instances(job)
     corpus = _corpus(job, selection, terminal)
     pair_source(corpus, job.training)
+    descriptions = match_descriptions(descriptions, corpus.relations)
     check_descriptions(corpus, descriptions)
     return JobInputs(corpus, descriptions, dev)
 
@@ -44,7 +45,9 @@ def _corpus(job: PretrainingJob, selection: Selection, terminal: TextIO) -> Corp
     if is_corpus(folder):
         corpus = Corpus(folder)
         if corpus.folder in [each.folder for each in selection.corpora]:
-            raise UserError(f"{folder} would be replaced by this run's own corpus; choose another --out")
+            raise UserError(
+                f"{folder} would be replaced by this run's own corpus; choose another {flag('out')}"
+            )
         # Until there is a checkpoint, --model and so the tokenizer may change.
         same_tokenizer = checkpoint_folders(job.out) or corpus.manifest["tokenizer"] == _tokenizer_of(
             job.model
@@ -67,9 +70,10 @@ def _dev_instances(job: PretrainingJob) -> list[Instance]:
         return []
     instances = list(read_every_row(job.execution.dev, job.read, labelled=True))
     sizes = Counter(each.labels[0] for each in instances)
-    usable = {
-        label for label, size in sizes.items() if size > 1 and not is_no_relation(label, job.read.no_relation)
-    }
+    none = job.read.no_relation or no_relation_label(sizes)
+    usable = {label for label, size in sizes.items() if size > 1 and label != none}
     if len(usable) < 2:
-        raise UserError(f"--dev needs two relations with two sentences each, and {job.execution.dev} has not")
+        raise UserError(
+            f"{flag('dev')} needs two relations with two sentences each, and {job.execution.dev} has not"
+        )
     return [each for each in instances if each.labels[0] in usable]

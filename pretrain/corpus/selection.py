@@ -4,17 +4,16 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from relspace.data.instance import Instance
-from relspace.data.labels import is_no_relation
+from relspace.data.identity import name_key
+from relspace.data.labels import choose_no_relation, is_no_relation, is_vague, no_relation_label
 from relspace.data.options import ReadOptions
 from relspace.data.overlap import Exclusion
 from relspace.data.reading import ReadReport, check_readable, expand_paths, read_instances
-from relspace.errors import UserError
+from relspace.errors import UserError, flag
 from relspace.pretrain.corpus.stored import NO_RELATION, Corpus, is_corpus
 from relspace.pretrain.settings import CorpusOptions
 from relspace.runtime.manifest import file_digest
@@ -36,7 +35,7 @@ class TextPart:
 class Selection:
     def __init__(self, data: Sequence[Path], options: CorpusOptions, read: ReadOptions) -> None:
         if not data:
-            raise UserError("--data needs at least one file")
+            raise UserError(f"{flag('data')} needs at least one file")
         check_readable([*data, *options.exclude, *options.exclude_relations])
         self.options, self._read = options, read
         self.corpora = [Corpus(path) for path in data if is_corpus(path)]
@@ -50,13 +49,16 @@ class Selection:
         if len(data) > 1 or options.max_per_pair:
             self._check_caps(caps)
         self.relation_numbers: dict[str, int] = {}
+        self._no_relation: set[str] = set()
         self.left_out: Counter[str] = Counter()
         self.report = ReadReport()
 
     def _check_caps(self, caps: list[float]) -> None:
         """A corpus stores its rows uncapped, so joining it to others would undo its cap."""
         if min(caps, default=math.inf) < (self.options.max_per_pair or math.inf):
-            raise UserError(f"a corpus in --data is capped; repeat --max-per-pair {min(caps)} for the whole")
+            raise UserError(
+                f"a corpus of the data is capped; repeat {flag('max_per_pair', min(caps))} for the whole"
+            )
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
@@ -81,35 +83,33 @@ class Selection:
     def number_of(self, label: str) -> int:
         return self.relation_numbers.setdefault(label, len(self.relation_numbers))
 
-    def parts(self, *, labelled: bool) -> Iterator[TextPart]:
-        usable = self._usable(labelled) if self.files else iter(())
-        numbers: dict[tuple[str, ...], list[int]] = {}
-        while True:
-            part = TextPart()
-            for instance, head_name, tail_name in islice(usable, SENTENCES_PER_PART):
-                head, tail, labels = instance.head, instance.tail, instance.labels
-                if labels not in numbers:
-                    real = [label for label in labels if not is_no_relation(label, self._read.no_relation)]
-                    numbers[labels] = [self.number_of(label) for label in real] or [NO_RELATION]
-                part.texts.append(instance.text)
-                part.spans += head.start, head.end, tail.start, tail.end
-                part.entities += head.id or head_name, tail.id or tail_name
-                part.label_counts.append(len(numbers[labels]))
-                part.relations += numbers[labels]
-            if not part.texts:
-                return
-            yield part
+    @cached_property
+    def _has_plain_no_relation(self) -> bool:
+        """Reads ahead, as far as it must. Only data with a label such as `Other` pays for that."""
+        instances = read_instances(self.files, self._read, report=ReadReport())
+        return any(is_no_relation(x) and not is_vague(x) for each in instances for x in each.labels)
 
-    def _usable(self, labelled: bool) -> Iterator[tuple[Instance, str, str]]:
+    def _is_relation(self, label: str) -> bool:
+        """Beside `no_relation`, `Other` is a relation, as it is in fine-tuning."""
+        if self._read.no_relation is None and is_vague(label) and self._has_plain_no_relation:
+            return True
+        if is_no_relation(label, self._read.no_relation) and label not in self._no_relation:
+            self._no_relation.add(label)
+            choose_no_relation([label], self._read.no_relation)
+        return label not in self._no_relation
+
+    def parts(self, *, labelled: bool) -> Iterator[TextPart]:
         every_row = replace(self._read, skip_bad_rows=False)  # a skipped test row would leak
         exclusions = [
-            Exclusion(read_instances(paths, every_row, report=ReadReport()), relations=relations)
-            for paths, relations in ((self.options.exclude, False), (self.options.exclude_relations, True))
+            Exclusion(read_instances(paths, every_row, report=ReadReport()), relations=by_label)
+            for paths, by_label in ((self.options.exclude, False), (self.options.exclude_relations, True))
             if paths
         ]
+        numbers: dict[tuple[str, ...], list[int]] = {}
+        key, part = lru_cache(2**16)(name_key), TextPart()
         for instance in read_instances(self.files, self._read, report=self.report, labelled=labelled):
-            head, tail, text = instance.head, instance.tail, instance.text
-            head_name, tail_name = text[head.start : head.end].lower(), text[tail.start : tail.end].lower()
+            head, tail, text, labels = instance.head, instance.tail, instance.text, instance.labels
+            head_name, tail_name = key(text[head.start : head.end]), key(text[tail.start : tail.end])
             if head.start < tail.end and tail.start < head.end:
                 self.left_out["overlapping entities"] += 1
             elif head_name == tail_name:
@@ -117,6 +117,20 @@ class Selection:
             elif exclusions and (reason := next(filter(None, (e.reason(instance) for e in exclusions)), "")):
                 self.left_out[f"excluded {reason}"] += 1
             else:
-                yield instance, head_name, tail_name
+                if (relations := numbers.get(labels)) is None:
+                    real = filter(self._is_relation, labels)
+                    relations = numbers[labels] = [*map(self.number_of, real)] or [NO_RELATION]
+                part.texts.append(text)
+                part.spans += head.start, head.end, tail.start, tail.end
+                part.entities += head.id or head_name, tail.id or tail_name
+                part.label_counts.append(len(relations))
+                part.relations += relations
+                if len(part.texts) == SENTENCES_PER_PART:
+                    yield part
+                    part = TextPart()
         for exclusion in exclusions:
             exclusion.check_relations_compared()
+        if self._read.no_relation and not self.corpora:
+            no_relation_label({*self.relation_numbers, *self._no_relation}, self._read.no_relation)
+        if part.texts:
+            yield part

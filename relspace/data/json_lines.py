@@ -51,15 +51,15 @@ def _entity(
     text: str, words: Sequence[str] | None, value: Any, role: str, counts: Counter[str], offsets: Offsets
 ) -> Entity:
     if type(value) is list:
-        value = {"name": value[0], "id": value[1], "pos": value[2]}
-    place = value["pos"]
+        name, key, place, kind = value[0], value[1], value[2], None
+    else:
+        name, key, place, kind = value.get("name"), value.get("id"), value["pos"], value.get("type")
     if type(place[0]) is list:  # FewRel and CP list every word of every mention
         place = place[0][0], whole_number(place[0][-1], role) + 1
-    if len(place) != 2 or type(place) is str:
+    elif type(place) is str or len(place) != 2:
         raise UserError(f"the {role}'s pos must be [start, end], not {quote(place)}")
-    start, end = offsets.span(text, words, place[0], place[1], value.get("name"), role, counts)
-    kind = value.get("type")
-    return Entity(start, end, tidy(value.get("id")), None if kind is None else tidy(kind))
+    start, end = offsets.span(text, words, place[0], place[1], name, role, counts)
+    return Entity(start, end, None if key is None else tidy(key), None if kind is None else tidy(kind))
 
 
 def add_trigger(instance: Instance, trigger: Any, words: Sequence[str] | None = None) -> None:
@@ -93,12 +93,39 @@ def text_of(record: Record) -> tuple[str, Sequence[str] | None]:
     return join_words(listed)
 
 
+def parse_usual_line(record: Record) -> Instance | None:
+    """The quick way through most large corpora: a text, one label, and two spans that hold just their names.
+
+    None for any other record, which `parse_record` then reads or refuses."""
+    try:
+        text, head, tail, label = record["text"], record["h"], record["t"], record["relation"]
+        (a, b), (c, d), first, second = head["pos"], tail["pos"], head["name"], tail["name"]
+        if not (0 <= a < b <= len(text) and 0 <= c < d <= len(text) and len(record) == 4 + ("id" in record)):
+            return None
+        if text[a:b] != first or text[c:d] != second or first != first.strip() or second != second.strip():
+            return None
+    except ROW_ERRORS:
+        return None
+    return Instance(
+        text,
+        Entity(
+            a, b, tidy(head["id"]) if "id" in head else None, tidy(head["type"]) if "type" in head else None
+        ),
+        Entity(
+            c, d, tidy(tail["id"]) if "id" in tail else None, tidy(tail["type"]) if "type" in tail else None
+        ),
+        as_labels(label),
+        tidy(record["id"]) if "id" in record else None,
+    )
+
+
 def parse_record(
     record: Record, counts: Counter[str], in_text: Offsets = CHARACTERS, in_words: Offsets = WORDS
 ) -> Instance:
     """An OpenNRE, FewRel, CP or MTB record. Raises any of ROW_ERRORS."""
-    text, words = text_of(record)
-    offsets = in_text if words is None else in_words
+    text, words, offsets = record.get("text"), None, in_text
+    if type(text) is not str:
+        (text, words), offsets = text_of(record), in_words
     label = record.get("relation")
     if type(several := record.get("relations")) is list and label in several:  # as `predict` prints them
         label = several
@@ -108,8 +135,8 @@ def parse_record(
         _entity(text, words, record["t"], "tail", counts, offsets),
         as_labels(record.get("r", record.get("label")) if label is None else label),
         tidy(record["id"]) if "id" in record else None,
-        inside_words=True,
     )
+    instance.inside_words = True
     if "trigger" in record or "words" in record:
         _add_annotations(instance, record, words)
     return instance

@@ -50,10 +50,11 @@ def tidy(value: object) -> str | None:
 
 def as_labels(value: object) -> Labels:
     """One label, a list of labels or a blank, as a tuple without repeats."""
+    if type(value) is str and value.isascii():
+        return (label,) if (label := value.strip()) else ()
     if type(value) is list:
         return tuple(dict.fromkeys(filter(None, map(tidy, value))))
-    label = tidy(value)
-    return (label,) if label else ()
+    return (name,) if (name := tidy(value)) else ()
 
 
 def without_zero_fraction(cell: str) -> str:

@@ -135,7 +135,8 @@ class Offsets:
     def __init__(self, possible: Sequence[Reading], options: ReadOptions | None = None) -> None:
         self._readings, self._options = list(possible), options
         self._trusted = bool(options and options.trust_offsets)
-        self._plain = possible[0] == Reading("char")
+        self._unit, ending, self._first = possible[0]
+        self._end_shift = (ending == "inclusive") - self._first
         self.faults = 0
         """How many spans of the sample no reading could place."""
 
@@ -176,9 +177,20 @@ class Offsets:
         role: str,
         counts: Counter[str],
     ) -> Span:
-        if self._plain and type(start) is type(end) is int and name and name == text[start:end]:  # noqa: SIM102
-            if start >= 0 and end - start == len(name) == len(name.strip()):
-                return start, end
+        if type(name) is str and type(start) is type(end) is int and (first := start - self._first) >= 0:
+            # Most spans hold just their name, by the likeliest reading.
+            last = end + self._end_shift
+            if (
+                self._unit == "char"
+                and last - first == len(name)
+                and text[first:last] == name == name.strip() != ""
+            ):
+                return first, last
+            if self._unit == "word" and words and first < last <= len(words):
+                mention = " ".join(words[first:last])
+                if mention.lower() == name.lower() and mention == mention.strip() != "":
+                    first += len("".join(words[:first]))
+                    return first, first + len(mention)
         given = GivenSpan(text, words, start, end, None if self._trusted or name == "" else name)
         spans, failure = {}, None
         for reading in self._readings:

@@ -5,11 +5,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from scipy.sparse import csr_array
 
 import relspace
 from relspace.data.json_lines import write_instances
 from relspace.data.marked_text import parse_marked
-from relspace.finetune.fewshot.calibration import Evidence, fit_open_set, left_out_cosines, with_shared_part
+from relspace.finetune.fewshot.calibration import (
+    Evidence,
+    fit_open_set,
+    held_out_cosines,
+    left_out_cosines,
+    with_shared_part,
+)
 from relspace.finetune.fewshot.reference import blend, reference_relations
 from relspace.model.folder.stored import load_model, save_model
 from relspace.model.vectors import unit
@@ -62,17 +69,29 @@ def test_descriptions_can_start_a_trained_head(cli):
 def test_an_example_has_no_part_in_its_own_prototype():
     vectors = unit(np.random.default_rng(0).normal(size=(4, 8)))
     targets = np.array([[1, 0], [1, 0], [1, 0], [0, 1]], bool)
-    cosines, kept = left_out_cosines(vectors, targets, targets.T @ vectors, np.zeros((2, 8)))
-    assert kept.tolist() == targets[:3].tolist()
-    assert cosines[0] == pytest.approx(
+    evidence = left_out_cosines(vectors, csr_array(targets), targets.T @ vectors, np.zeros((2, 8)))
+    assert evidence.targets.tolist() == targets[:3].tolist()
+    assert evidence.cosines[0] == pytest.approx(
         [vectors[0] @ blend(vectors[1] + vectors[2], 0), vectors[0] @ vectors[3]]
     )
 
 
 def test_the_reference_takes_on_the_likeness_of_the_user_s_field():
     targets = np.eye(2, dtype=bool)
-    lifted = with_shared_part(Evidence(0.5 * targets, targets), np.where(targets, 1, 0.6), targets)
+    lifted = with_shared_part(
+        Evidence(0.5 * targets, targets), np.where(targets, 1, 0.6), csr_array(targets), np.eye(2)
+    )
     np.testing.assert_allclose(lifted.cosines, [[0.8, 0.6], [0.6, 0.8]])
+
+
+def test_many_labels_are_calibrated_from_few_columns():
+    random = np.random.default_rng(0)
+    prototypes, targets = unit(random.normal(size=(1500, 32))), np.eye(300, 1500, dtype=bool)
+    vectors = unit(prototypes[:300] + 0.2 * random.normal(size=(300, 32)))
+    evidence = held_out_cosines(vectors, csr_array(targets), prototypes)
+    assert evidence.cosines.shape[1] < 100
+    exact = fit_open_set([Evidence(vectors @ prototypes.T, targets)], 0.2)
+    assert fit_open_set([evidence], 0.2) == pytest.approx(exact, rel=0.01)
 
 
 def test_calibration_recovers_the_rule_that_made_the_labels():

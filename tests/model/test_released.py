@@ -1,7 +1,9 @@
 """The released files are rebuilt here from their documented layout, at a small size."""
 
 import json
+import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,9 @@ from transformers import AutoTokenizer, BertConfig, BertModel
 
 import relspace
 from relspace.errors import UserError
-from relspace.model.folder.stored import load_model, save_model
+from relspace.model.folder.released import opennre_vocabulary
+from relspace.model.folder.stored import load_model, load_vocabulary, save_model
+from relspace.model.inputs.tokenizing import SentenceTokenizer
 
 SENTENCE = "<e1>Bill Gates</e1> founded <e2>Microsoft</e2> ."
 
@@ -67,6 +71,16 @@ def test_an_opennre_model_gives_its_own_probabilities(bert, output, folder, enti
     (folder / "tacred_rel2id.json").write_text(json.dumps({"a": 0, "b": 1}))
     with pytest.raises(UserError, match="has 2 labels"):
         relspace.load(path)
+
+
+def test_opennre_s_first_marker_is_unknown_to_a_cased_vocabulary(tiny_bert):
+    vocabulary = load_vocabulary(tiny_bert)
+    assert opennre_vocabulary(vocabulary).marking.entity_ids == [1, 2, 3, 4, 5, 6]
+    cased = re.sub(
+        r"unused(\d+)", lambda found: f"unused{int(found[1]) + 1}", vocabulary.tokenizer.definition
+    )
+    vocabulary = replace(vocabulary, tokenizer=SentenceTokenizer(cased))
+    assert opennre_vocabulary(vocabulary).marking.entity_ids == [100, 1, 2, 3, 4, 5]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,9 @@
+import pickle
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import Tokenizer
 from transformers import AutoTokenizer, XLMRobertaTokenizer
 
 from relspace.data.instance import Entity, Instance
@@ -52,6 +55,17 @@ def unigram_tokenizer():
     return XLMRobertaTokenizer(vocab=[(piece, -1.0) for piece in pieces]).backend_tokenizer.to_str()
 
 
+@pytest.mark.parametrize(
+    ("true_spaces", "pieces"), [(True, "▁aB . 東京 결 ▁aB"), (False, "▁aB ▁ . ▁ 東京 ▁ 결 ▁aB")]
+)
+def test_sentencepiece_has_a_space_only_where_the_text_has(true_spaces, pieces):
+    tokenizer = pickle.loads(
+        pickle.dumps(tokenizing.SentenceTokenizer(unigram_tokenizer(), True, true_spaces))
+    )
+    ids = tokenizer([parse_marked("<e1>aB</e1>.<e2>東京</e2>결 aB")]).tokens
+    assert [*map(Tokenizer.from_str(tokenizer.definition).id_to_token, ids)] == pieces.split()
+
+
 @pytest.fixture(scope="module", params=["tiny_bert", "tiny_roberta", "unigram"])
 def definition(request):
     if request.param == "unigram":
@@ -61,7 +75,7 @@ def definition(request):
 
 @given(st.text("aBé.東京결혼😀 \n\u3000", min_size=1, max_size=12), st.booleans(), st.data())
 def test_offsets_cover_each_character_of_the_piece_that_their_tokens_are_in(definition, text, spaces, data):
-    tokenizer = tokenizing.SentenceTokenizer(definition, spaces)
+    tokenizer = tokenizing.SentenceTokenizer(definition, spaces, data.draw(st.booleans()))
     ends = st.lists(st.integers(0, len(text)), min_size=2, max_size=2).map(sorted)
     rows = [Instance(text, Entity(*data.draw(ends)), Entity(*data.draw(ends))) for _ in range(2)]
     sentences, offsets = tokenizer(rows), tokenizer.offsets(rows)

@@ -105,5 +105,5 @@ def test_a_truncated_corpus_is_refused(model, sample, tmp_path):
 def test_the_leak_free_corpus_shares_nothing_with_its_test_set(model, real_data, tmp_path):
     data, held_out = real_data / "leak_free/trex_pretrain.jsonl.gz", real_data / "fewrel/val_wiki.json.gz"
     corpus = make_corpus([data], model, tmp_path / "corpus", exclude_relations=(held_out,))
-    assert corpus.manifest["left_out"] == {"equal names": 10}
-    assert (corpus.manifest["instances"], len(corpus.relations)) == (92_504, 25)
+    assert corpus.manifest["left_out"] == {"equal names": 11}
+    assert (corpus.manifest["instances"], len(corpus.relations)) == (92_503, 25)

@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
@@ -46,7 +46,8 @@ _STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 _SPAN = re.compile(r"[\s\[(]*(\d+(?:\.0)?)(?:[-,:;\s]+(\d+))?[\s\])]*")
 
 
-class _Cells(NamedTuple):
+@dataclass(slots=True)
+class _Cells:
     """An entity as the row gives it."""
 
     name: str
@@ -58,7 +59,12 @@ class _Cells(NamedTuple):
 
 def unpack(cell: Any) -> Any:
     """The object or list that pandas or a script printed into a cell. Only literals are read, never run."""
-    if type(cell) is str and _LITERAL.fullmatch(cell) and len(cell) <= MAX_LITERAL_CHARACTERS:
+    if (
+        type(cell) is str
+        and cell[-1:] in "}] \n"
+        and _LITERAL.fullmatch(cell)
+        and len(cell) <= MAX_LITERAL_CHARACTERS
+    ):
         # Most of Python's literals differ from JSON only in their quotes, and JSON reads far faster.
         as_json = cell if '"' in cell or "\\" in cell else cell.replace("'", '"')
         try:
@@ -82,6 +88,8 @@ def _entity_cells(record: dict[Any, Any], columns: EntityColumns, role: str) -> 
     )
     if type(name) is dict:  # the row's own columns may add offsets or a type
         inner = entity_columns(tuple(name))
+        if columns.start is columns.span is columns.id is columns.type is None:
+            return _entity_cells(name, inner, role)
         beside = {key: get(column) for key, column in vars(columns).items() if column and key != "name"}
         inside = {key: name[column] for key, column in vars(inner).items() if column}
         return _entity_cells(beside | inside, _FIELDS, role)
@@ -205,7 +213,7 @@ class FlatParser:
     def _places(
         self, text: str, words: Sequence[str] | None, cells: _Cells, role: str, counts: Counts
     ) -> list[Span]:
-        name, start, end, _, _ = cells
+        name, start, end = cells.name, cells.start, cells.end
         if start not in BLANK:
             return [self._offsets.span(text, words, start, end, name, role, counts)]
         if not name:

@@ -10,7 +10,7 @@ from relspace.data.formats.columns import LABEL, find_swap_column, flagged_colum
 from relspace.data.formats.flat_records import IN_CHARACTERS, IN_TEXT, IN_WORD_LIST, FlatParser
 from relspace.data.formats.source import Counts, Parser
 from relspace.data.instance import Instance
-from relspace.data.json_lines import Record, parse_record, text_of
+from relspace.data.json_lines import Record, parse_record, parse_usual_line, text_of
 from relspace.data.labels import unrelated_label
 from relspace.data.offsets import GivenSpan, Offsets
 from relspace.data.options import ReadOptions
@@ -81,7 +81,11 @@ def _opennre_parser(records: Sequence[Record], options: ReadOptions) -> Parser:
     in_words = Offsets.told_from(_opennre_spans(records, True), IN_WORD_LIST, options, own=True)
     if by_token and in_words.faults <= in_text.faults:
         return lambda record, counts: [parse_record(record | {"text": None}, counts, in_text, in_words)]
-    return lambda record, counts: [parse_record(record, counts, in_text, in_words)]
+    if not any(map(parse_usual_line, records[:VOTERS])):
+        return lambda record, counts: [parse_record(record, counts, in_text, in_words)]
+    return lambda record, counts: [
+        parse_usual_line(record) or parse_record(record, counts, in_text, in_words)
+    ]
 
 
 def _swapped(record: Record, counts: Counts, parse: Parser, column: str) -> Sequence[Instance]:

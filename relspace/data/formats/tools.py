@@ -15,7 +15,7 @@ from relspace.data.formats.annotated import (
     annotated_parser,
     pair_up,
 )
-from relspace.data.formats.columns import TEXT, flagged
+from relspace.data.formats.columns import LABEL, TEXT, flagged
 from relspace.data.formats.flat_records import FlatParser, text_in
 from relspace.data.formats.source import Counts, Parser
 from relspace.data.instance import Instance
@@ -209,7 +209,7 @@ def bioc(document: Record, counts: Counts) -> Sequence[AnnotatedText]:
 def _triple_rows(record: Record, options: ReadOptions) -> Iterator[Record]:
     """Each triple beside its text, as the row of a table."""
     text = record[_text_key(record, options)]
-    for triple in next(record[key] for key in TRIPLE_LISTS if key in record) or ():
+    for triple in next(record[key] for key in (*TRIPLE_LISTS, "relations") if key in record) or ():
         if type(triple) is list and len(triple) == 3:
             yield {"text": text, **dict(zip(("subject", "predicate", "object"), triple, strict=True))}
         elif type(triple) is not dict:
@@ -220,7 +220,8 @@ def _triple_rows(record: Record, options: ReadOptions) -> Iterator[Record]:
                 kind = triple.get("object_type", {}).get(slot)
                 yield triple | {"text": text, "predicate": label, "object": name, "object_type": kind}
         else:
-            yield triple | {"text": text}
+            has_label = find_column(list(triple), LABEL)
+            yield triple | {"text": text} | ({} if has_label else {"label": triple.get("type")})
 
 
 def _triple_parser(name: str, records: Sequence[Record], options: ReadOptions) -> Parser:
@@ -270,6 +271,10 @@ def format_of(record: Record, lists: set[str]) -> str | None:
         return "doccano"
     if "tokens" in lists and starts_with("entities", "start"):
         return "SpERT"
+    if "relations" in lists and any(
+        type(x) is dict and type(x.get("head", x.get("subject"))) is str for x in record["relations"][:1]
+    ):
+        return "triples"
     return next((name for key, name in TRIPLE_LISTS.items() if key in lists), None)
 
 

@@ -1,20 +1,24 @@
 """The released CP and MTB checkpoints of Peng et al., and OpenNRE's BERT classifiers."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
+from tokenizers import Tokenizer
 
 from relspace.data.labels import no_relation_label
 from relspace.errors import UserError
 from relspace.model.encoder.architecture import Architecture
 from relspace.model.encoder.flat_weights import encoder_layout
 from relspace.model.folder.source import checkpoint_base, label_file
+from relspace.model.inputs.vocabulary import Vocabulary
 
 Tensors = dict[str, torch.Tensor]
 
 OPENNRE_ENCODER, OPENNRE_MAX_LENGTH = "sentence_encoder.bert.", 80
+OPENNRE_MARKERS = ("head_open", "head_close", "tail_open", "tail_close", "head_blank", "tail_blank")
 POOLER = ("pooler.dense.weight", "pooler.dense.bias")
 
 
@@ -71,6 +75,15 @@ def _check_shapes(path: Path, tensors: Tensors, expected: dict[str, tuple[int, .
             raise UserError(
                 f"{path} does not fit {checkpoint_base(path)}: {name} is {found}, and should be {wanted}"
             )
+
+
+def opennre_vocabulary(vocabulary: Vocabulary) -> Vocabulary:
+    """OpenNRE looks its markers up by name. bert-base-cased has no [unused0], so there the first is [UNK]."""
+    stock = Tokenizer.from_str(vocabulary.tokenizer.definition)
+    found = (stock.token_to_id(f"[unused{number}]") for number in range(len(OPENNRE_MARKERS)))
+    ids: list[Any] = [stock.token_to_id("[UNK]") if number is None else number for number in found]
+    markers = dict(zip(OPENNRE_MARKERS, ids, strict=True))
+    return replace(vocabulary, marking=replace(vocabulary.marking, max_length=OPENNRE_MAX_LENGTH, **markers))
 
 
 def opennre_head(path: Path, tensors: Tensors, width: int) -> tuple[dict[str, Any] | None, Tensors]:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from relspace.errors import UserError
+from relspace.errors import UserError, flag
 from relspace.model.inputs.packing import PackedBatch, bounds_of, concatenated_ranges
 from relspace.model.inputs.tokenizing import Tokenized
 
@@ -61,6 +61,8 @@ class Marking:
     tail_blank: int
     max_length: int
     style: Style | None = None
+    true_spaces: bool = False
+    """As for `SentenceTokenizer`. A marking that was stored without it keeps its answers."""
 
     def __post_init__(self) -> None:
         if isinstance(self.style, dict):  # as a manifest holds it
@@ -68,7 +70,7 @@ class Marking:
         longest_run = int(np.diff(self.style.table[1]).max()) if self.style else 1
         shortest = SHORTEST_WINDOW + 2 * (longest_run - 1)
         if self.max_length < shortest:
-            raise UserError(f"--max-length must be at least {shortest}, to hold both entities")
+            raise UserError(f"{flag('max_length')} must be at least {shortest}, to hold both entities")
 
     @property
     def entity_ids(self) -> list[int]:

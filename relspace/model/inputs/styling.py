@@ -50,7 +50,7 @@ def restyle(
     spare: dict[str, int] = {}
     if wanted := [token for kind in types for token in _type_tokens(form, kind)]:
         definition, spare = _reserve(definition, list(dict.fromkeys(wanted)))
-    tokenizer = SentenceTokenizer(definition, word_spaces)
+    tokenizer = SentenceTokenizer(definition, word_spaces, old.true_spaces)
 
     runs = {}
     for kind in types:
