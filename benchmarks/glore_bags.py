@@ -25,7 +25,7 @@ from relspace.data.json_lines import write_instances
 from relspace.data.reading import read_instances
 from relspace.glore.bags.data import Bags
 from relspace.glore.bags.options import BagOptions
-from relspace.glore.bags.paths import learn_paths
+from relspace.glore.bags.paths import learn_path_encoder
 from relspace.glore.bags.training import BagJob, labels_of, train_bags
 from relspace.glore.encoder.model import PathEncoder
 from relspace.glore.paths.parsing import with_parses
@@ -57,7 +57,7 @@ def scores(folder, source=None):
     job = BagJob(load_model(source), ENCODER) if source else BagJob()
     for seed in SEEDS:
         if not (paths := folder / f"paths-{seed}").exists():
-            learn_paths(train, labels_of(train), seed=seed).save(paths)
+            learn_path_encoder(train, labels_of(train), seed=seed).save(paths)
         model = train_bags(replace(job, paths=PathEncoder.load(paths)), train, dev, seed)
         rankings = model.evaluate(test)
         runs.append({name: ranking.figures() for name, ranking in rankings.items()})
