@@ -77,6 +77,7 @@ def fewshot(
     train: Data | None = None,
     dev: Data | None = None,
     out: str | Path | None = None,
+    overwrite: bool = False,
     device: str | None = None,
     precision: Literal["auto", "bf16", "fp32"] = "auto",
     **options: Any,
@@ -90,6 +91,7 @@ def fewshot(
         train: First train on episodes from these rows, which should hold other relations than `data`.
         dev: Rows whose episodes choose the training step to keep.
         out: A folder for the trained encoder and its logs.
+        overwrite: Replace the model in `out`, once the new one is trained.
         device, precision: As for `load`.
         **options: `ways` (5), `shots` (1), `episodes` (2,000) and the other fields of `EpisodeSettings`, and
             those of `ReadOptions`.
@@ -105,7 +107,7 @@ def fewshot(
     settings.check_with(given(descriptions), given(train), given(dev) or out is not None)
     require(data=data)
     if out is not None:
-        check_run_folder(Path(out))
+        check_run_folder(Path(out), overwrite)
     check_inputs(data, train, dev)
     check_model_argument(model)
     rows, train_rows, dev_rows = read_labelled(read, unscored="train", data=data, train=train, dev=dev)
@@ -141,7 +143,7 @@ def fewshot(
         with ExitStack() as stack:
             claim = run_log = None
             if out is not None:
-                (claim := stack.enter_context(run_folder(Path(out)))).reserve(*LOG_ENTRIES)
+                (claim := stack.enter_context(run_folder(Path(out), overwrite))).reserve(*LOG_ENTRIES)
                 run_log = stack.enter_context(RunLog(Path(out)))
             how = settings.steps, settings.lr, settings.similarity, settings.seed, device, precision
             stored = train_on_episodes(stored, parts["train"], parts.get("dev"), *how, run_log)

@@ -1,5 +1,6 @@
 """`nlp.add_pipe("relspace", config={"model": FOLDER})` relates `doc.ents`, in `doc._.relations`."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -42,6 +43,10 @@ class RelationComponent:
         from relspace.finetune.classifier import Classifier
 
         self.classifier = Classifier.load(model, device)
+        if self.classifier.no_relation is None:
+            logging.getLogger(__name__).warning(
+                "this model has no label for no relation, so it relates any two entities"
+            )
         default = FORCED_CHOICE_SCORE if self.classifier.no_relation is None else 0.0
         self.min_score = default if min_score is None else min_score
         if not 0 <= self.min_score <= 1:

@@ -86,3 +86,28 @@ def test_the_command_that_built_an_index_still_finds_it_finished():
         os.utime(path, (0, 0))
     command("index --model model --data train.jsonl --out again")
     assert json.loads(Path("again/index.json").read_text())["source"] == "1ee0d7d3bbc306bb"
+
+
+def test_the_names_that_the_manual_showed_are_where_they_were():
+    from relspace.data.instance import Entity
+    from relspace.data.reading import read_instances
+    from relspace.finetune.classifier import Classifier
+    from relspace.finetune.heads import HEADS, Head
+    from relspace.finetune.recipes import Recipe
+    from relspace.finetune.supervised import Job, fit
+    from relspace.model.folder import load_model
+    from relspace.retrieval.evaluation import evaluate
+
+    rows = list(read_instances(Path("dev.jsonl")))
+    model = Classifier(fit(Job(load_model("model"), Recipe(head="mlp", epochs=1)), rows, seed=0))
+    assert isinstance(model.network.head, HEADS["mlp"]) and issubclass(HEADS["mlp"], Head)
+    assert len(model.predict_pairs("Bill Gates founded Microsoft.", [Entity(0, 10), Entity(19, 28)])) == 2
+    assert evaluate(relspace.open_index("index"), rows, k=5)["metric"] == "P@5"
+
+
+def test_a_recipe_s_flags_make_the_head_that_they_made():
+    command("finetune --model model --train dev.jsonl --recipe rbert --epochs 0 --out again")
+    now, then = (
+        json.loads(Path(each, "relspace.json").read_text()) for each in ("again", "classifiers/rbert")
+    )
+    assert (now["head"]["kind"], now["marking"]["style"]) == (then["head"]["kind"], then["marking"]["style"])

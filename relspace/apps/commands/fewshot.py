@@ -29,6 +29,8 @@ class FewshotFlags:
     """With --train: files whose episodes choose the step to keep."""
     out: Path | None = None
     """With --train: the folder for the trained encoder and its logs."""
+    overwrite: bool = False
+    """Replace the model in --out, once the new one is trained."""
     json: bool = False
     """Print one JSON object."""
     settings: EpisodeSettings = field(default_factory=EpisodeSettings)
