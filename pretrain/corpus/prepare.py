@@ -1,6 +1,7 @@
 """Turns a selection of instances into a corpus, streaming, on Ray once the input is large."""
 
 import hashlib
+import pickle
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
@@ -110,13 +111,13 @@ def _tokenize(tokenizer: SentenceTokenizer, part: TextPart) -> Part:
 
 
 @lru_cache(maxsize=1)
-def _tokenizer_of_worker(definition: str) -> SentenceTokenizer:
+def _tokenizer_of_worker(pickled: bytes) -> SentenceTokenizer:
     """Kept between tasks, for the words that it has learnt."""
-    return SentenceTokenizer(definition)
+    return pickle.loads(pickled)
 
 
-def _tokenize_in_worker(definition: str, part: TextPart) -> Part:
-    return _tokenize(_tokenizer_of_worker(definition), part)
+def _tokenize_in_worker(pickled: bytes, part: TextPart) -> Part:
+    return _tokenize(_tokenizer_of_worker(pickled), part)
 
 
 def _hashes(texts: list[str]) -> np.ndarray:
@@ -130,8 +131,8 @@ def _tokenize_on_ray(
         import ray
 
         in_flight = MOST_WORKERS if address else min(available_cpus(), MOST_WORKERS)
-        task, definition = ray.remote(_tokenize_in_worker), ray.put(tokenizer.definition)
-        yield from results_in_order((task.remote(definition, part) for part in texts), in_flight)
+        task, pickled = ray.remote(_tokenize_in_worker), ray.put(pickle.dumps(tokenizer))
+        yield from results_in_order((task.remote(pickled, part) for part in texts), in_flight)
 
 
 class _Writer:

@@ -45,7 +45,7 @@ class RelationComponent:
         self.classifier = Classifier.load(model, device)
         if self.classifier.no_relation is None:
             logging.getLogger(__name__).warning(
-                "this model has no label for no relation, so it relates any two entities"
+                "this model has no label for no relation, so it relates every pair"
             )
         default = FORCED_CHOICE_SCORE if self.classifier.no_relation is None else 0.0
         self.min_score = default if min_score is None else min_score
