@@ -18,6 +18,7 @@ from relspace.errors import JobError, UserError, flag
 from relspace.model.devices import choose_device
 from relspace.model.folder.argument import Model, stored_model
 from relspace.model.folder.stored import StoredModel, load_model, save_model
+from relspace.model.folder.word_table import word_table_name
 from relspace.model.relation_model import RelationModel
 from relspace.retrieval import layout
 from relspace.retrieval.compressed import Compressed
@@ -45,8 +46,11 @@ class Changes:
 
 def fingerprint(model: StoredModel) -> str:
     """Equal for models that give the same vectors."""
-    state = xxhash.xxh3_64(f"{model.vocabulary.tokenizer.fingerprint()}{model.vocabulary.marking}".encode())
-    for name in sorted(model.weights):
+    tokenizer, marking = model.vocabulary.tokenizer, model.vocabulary.marking
+    marking = replace(marking, true_spaces=marking.true_spaces and "Metaspace" in tokenizer.definition)
+    state = xxhash.xxh3_64(f"{tokenizer.fingerprint()}{marking}".encode())
+    encoder = word_table_name(model.config, model.weights).partition(".")[0]
+    for name in sorted(name for name in model.weights if name.startswith(encoder)):
         state.update(model.weights[name].flatten().view(torch.uint8).numpy().data)
     return state.hexdigest()
 
@@ -85,20 +89,19 @@ class IndexWriter:
     def publish_new(self, model: StoredModel, extent: Extent, source: str | None = None) -> None:
         """Publish rows that have been written, as vectors of `model`."""
         save_model(model, self.folder / (name := layout.reserve_part(self.folder, "model")))
-        described = {**layout.describe_part(self.folder, name), "encoder": fingerprint(model)}
+        described = layout.describe_part(self.folder, name)
         self._publish({"model": described, "search": None, "memory_budget": None}, extent, source=source)
 
     def add(self, instances: Iterable[Instance], model: Model | None = None) -> None:
         """Rows that the index already has are left out. A `model` must be the index's own."""
         manifest = layout.read_index_manifest(self.folder)
-        if model and fingerprint(stored_model(model)) != manifest["model"]["encoder"]:
+        own = load_model(layout.checked_part(self.folder, manifest["model"]))
+        if model and fingerprint(stored_model(model)) != fingerprint(own):
             raise UserError(f"{flag('model')} is not the encoder that built {self.folder}; leave it out")
         extent = Extent(**manifest["rows"])
         blocks = [entries["key"] for entries in Rows(self.folder, extent).key_blocks()]
         known = np.sort(np.concatenate([np.zeros(1, np.uint64), *blocks]))
-        self._append(
-            extent, load_model(layout.checked_part(self.folder, manifest["model"])), instances, known
-        )
+        self._append(extent, own, instances, known)
         if self.changes.added or self._budget:
             self._publish(manifest, extent)
 

@@ -189,3 +189,8 @@ def test_ray_s_workers_count_what_local_ones_do(tmp_path, monkeypatch):
         count_paths(files[:1])
     assert (counts(there), there.report) == (counts(here), here.report)
     assert there.pairs.keys.tolist() == here.pairs.keys.tolist()
+
+
+def test_a_header_tells_the_columns_of_a_graph_s_lines(tmp_path):
+    (tmp_path / "graph.csv").write_text("Weight,Note,Path,Relation\n3,x,<a>,r\n1,,<a>,s\n")
+    assert PathGraph.load(tmp_path / "graph.csv").distribution("<a>") == {"r": 0.75, "s": 0.25}

@@ -42,9 +42,11 @@ def test_a_folder_gives_the_same_answers(released, name):
 
 @pytest.mark.parametrize("kind", ["exact", "compressed"])
 def test_an_index_can_still_be_changed(released, kind):
-    folder = {"exact": "index", "compressed": "compressed-index"}[kind]
+    folder, model = {"exact": ("index", "classifiers/default"), "compressed": ("compressed-index", "model")}[
+        kind
+    ]
     before, parts = released[f"{kind} index"], len(list(Path(folder).glob("*-*")))
-    added = command(f"index --out {folder} --add --data dev.jsonl")["added"]
+    added = command(f"index --out {folder} --add --data dev.jsonl --model {model}")["added"]
     ids = [f"d{number}" for number in range(added)]
     assert command(f"index --out {folder} --remove-ids", *ids)["removed"] == added == 40
     assert_same(of_index(folder)["filtered"], before["filtered"])

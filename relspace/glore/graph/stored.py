@@ -16,7 +16,7 @@ from relspace.data.files import error_at, quote
 from relspace.data.instance import Instance
 from relspace.data.labels import CONTROL_CHARACTER
 from relspace.data.options import ReadOptions
-from relspace.data.tables import bare, open_table
+from relspace.data.tables import find_column, open_table
 from relspace.errors import UserError
 from relspace.glore.folders import GRAPH
 from relspace.glore.graph.counted import CountedPairs
@@ -31,7 +31,7 @@ __all__ = ["NONE", "PathGraph"]
 
 PATHS, COUNTS = "paths.txt", "counts.npz"
 NO_FILTERS = Filters()
-HEADER = ("path", "textualrelation", "relation", "kbrelation", "weight", "count")
+COLUMNS = ("path", "textualrelation"), ("relation", "kbrelation"), ("weight", "count")
 # Not the comma of 1,200, which may group thousands.
 DECIMAL_COMMA = re.compile(r"^(0|\d+(?!,\d{3}$)),")
 
@@ -132,13 +132,20 @@ def _edge(cells: list[str]) -> tuple[str, str, float]:
     return read_path(cells[0]), cells[1], weight
 
 
+def _columns(header: list[str]) -> list[int]:
+    return [header.index(found) for names in COLUMNS if (found := find_column(header, names))]
+
+
 def _read_lines(file: Path) -> Cooccurrence:
-    weights = dict[tuple[str, str], float]()
-    for line, cells in open_table(
-        file, lambda row: sum(bare(cell) in HEADER for cell in row), titles=True
-    ).rows:
+    weights, table = (
+        dict[tuple[str, str], float](),
+        open_table(file, lambda row: len(_columns(row)), titles=True),
+    )
+    places = _columns(table.header or [])
+    for line, cells in table.rows:
         try:
-            path, relation, weight = _edge(cells)
+            named = len(places) == len(COLUMNS) and max(places) < len(cells)
+            path, relation, weight = _edge([cells[place] for place in places] if named else cells)
         except UserError as error:
             raise error_at(file, line, error) from None
         if weight:

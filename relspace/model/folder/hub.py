@@ -55,7 +55,7 @@ def import_vocabulary(path: Path, source: str) -> Vocabulary:
         tokenizer.add_tokens(MARKER_TOKENS, special_tokens=True)
         ids = tokenizer.convert_tokens_to_ids(MARKER_TOKENS)
     specials = [tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.mask_token_id]
-    marking = Marking(*specials, *ids, max_length=DEFAULT_MAX_LENGTH)  # type: ignore[misc]
+    marking = Marking(*specials, *ids, max_length=DEFAULT_MAX_LENGTH, true_spaces=True)  # type: ignore[misc]
     with tempfile.TemporaryDirectory() as folder:
         tokenizer.save_pretrained(folder)
         return Vocabulary.read(Path(folder), marking)

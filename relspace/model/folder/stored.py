@@ -90,9 +90,7 @@ def _load_checkpoint(path: Path, vocabulary: Vocabulary) -> StoredModel:
     if classifier is None:
         return StoredModel(config, weights, vocabulary, history)
     head = released.opennre_head(path, classifier, config.get("hidden_size", 768))
-    return StoredModel(
-        config, weights, vocabulary.with_max_length(released.OPENNRE_MAX_LENGTH), history, *head
-    )
+    return StoredModel(config, weights, released.opennre_vocabulary(vocabulary), history, *head)
 
 
 def load_vocabulary(source: str | Path) -> Vocabulary:

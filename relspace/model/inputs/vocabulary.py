@@ -25,7 +25,7 @@ class Vocabulary:
         definition = (folder / TOKENIZER).read_text(encoding="utf-8")
         settings = json.loads((folder / TOKENIZER_SETTINGS).read_bytes())
         word_spaces = marking.style is None or marking.style.word_spaces
-        return cls(SentenceTokenizer(definition, word_spaces), settings, marking)
+        return cls(SentenceTokenizer(definition, word_spaces, marking.true_spaces), settings, marking)
 
     @cached_property
     def _stock(self) -> Tokenizer:
