@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from benchmarks.data import files_of
-from benchmarks.report import OUT_OF_MEMORY, Check, Report, Result
+from benchmarks.report import OUT_OF_MEMORY, Check, Outcome, Report
 from benchmarks.timing import PeakMemory, limit_flops
 from relspace.data.instance import Instance
 from relspace.data.options import ReadOptions
@@ -65,13 +65,13 @@ class Bench:
         self.report.measure = distance.name if distance else ""
 
     def enter(
-        self, name: str, measure: Callable[[], tuple[Result, Any]], units: float, target: float | None = None
-    ) -> Result:
+        self, name: str, measure: Callable[[], tuple[Outcome, Any]], units: float, target: float | None = None
+    ) -> Outcome:
         """Adds what `measure` finds for `units` of work, or its failure, to the report on disk.
 
         The output may be a function, so that a failure in making it does not lose the timing.
         """
-        result = Result()
+        result = Outcome()
         try:
             with PeakMemory(self.device) as peak:
                 result, output = measure()
@@ -94,7 +94,7 @@ class Bench:
     def check(self, what: str, value: float, bound: float, *, at_least: bool = False) -> None:
         self.report.checks.append(Check(what, float(value), bound, at_least))
 
-    def rate_against_limit(self, result: Result, flops: float, dtype: torch.dtype) -> None:
+    def rate_against_limit(self, result: Outcome, flops: float, dtype: torch.dtype) -> None:
         if result.seconds:
             self.report.limits[str(dtype).removeprefix("torch.")] = limit = limit_flops(self.device, dtype)
             result.share_of_limit = flops / result.seconds / limit

@@ -16,7 +16,7 @@ OURS, OUT_OF_MEMORY = "relspace", "out of memory"
 
 
 @dataclass
-class Result:
+class Outcome:
     name: str = ""
     seconds: float | None = None
     """The median, for one piece of the row's work."""
@@ -54,13 +54,13 @@ class Report:
     measure: str = ""
     """What a result's `difference` is."""
     tolerance: float = math.inf
-    results: list[Result] = field(default_factory=list)
+    results: list[Outcome] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     limits: dict[str, float] = field(default_factory=dict)
     """FLOP/s of a large matrix product, by data type."""
     error: str | None = None
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Outcome) -> None:
         self.results.append(result)
         ours = next((each.rate for each in self.results if each.name == OURS), None)
         for each in self.results:
@@ -83,7 +83,7 @@ class Report:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        results, checks = [Result(**each) for each in fields["results"]], fields["checks"]
+        results, checks = [Outcome(**each) for each in fields["results"]], fields["checks"]
         return cls(**fields | {"results": results, "checks": [Check(**each) for each in checks]})
 
 
@@ -116,7 +116,7 @@ def show(report: Report, console: Console) -> None:
         console.print(f"  {line}", soft_wrap=True)
 
 
-def _cells(result: Result) -> list[str]:
+def _cells(result: Outcome) -> list[str]:
     if result.seconds is None:
         return [OUT_OF_MEMORY if result.error == OUT_OF_MEMORY else "failed"]
     seconds, ratio, target = result.seconds, result.ratio, result.target

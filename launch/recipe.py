@@ -36,7 +36,7 @@ REPRESENTATIONS = ("entity-mask", "C+M", "punct", "typed-marker", "typed-punct")
 
 
 @dataclass
-class Recipe:
+class RecipeFlags:
     model: str
     """The encoder to start from."""
     out: Path
@@ -244,7 +244,7 @@ def cell(scores: Sequence[float]) -> str:
 
 
 if __name__ == "__main__":
-    recipe = tyro.cli(Recipe, description=__doc__)
+    recipe = tyro.cli(RecipeFlags, description=__doc__)
     try:
         recipe.claim_out()
     except UserError as error:

@@ -24,7 +24,6 @@ MAY_IMPORT = {
     "api": SHARED | STAGES | BUILT_ON_STAGES | {"api"},
     "apps": SHARED | STAGES | BUILT_ON_STAGES | {"api", "apps", PUBLIC},
 }
-TWICE = {"Arguments"}
 
 
 def imported_parts(path):
@@ -65,14 +64,18 @@ def test_every_folder_has_its_place():
 
 
 def test_no_class_name_is_used_twice():
+    folders = [
+        *(PACKAGE / part for part in MAY_IMPORT),
+        *(PACKAGE.parent / x for x in ("launch", "benchmarks")),
+    ]
     names = Counter(
         node.name
-        for part in MAY_IMPORT
-        for path in (PACKAGE / part).rglob("*.py")
+        for folder in folders
+        for path in folder.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.ClassDef)
     )
-    assert {name for name, count in names.items() if count > 1} <= TWICE
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 @pytest.mark.parametrize("package", [relspace, relspace.glore], ids=lambda package: package.__name__)

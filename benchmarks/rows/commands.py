@@ -8,7 +8,7 @@ import torch
 
 from benchmarks.bench import Bench
 from benchmarks.launching import ROOT
-from benchmarks.report import Result
+from benchmarks.report import Outcome
 from benchmarks.timing import median_time
 from relspace.apps.cli import COMMANDS
 
@@ -19,13 +19,13 @@ MISTAKES = {
 }
 
 
-def _measure(words: list[str], status: int, rounds: int) -> tuple[Result, None]:
+def _measure(words: list[str], status: int, rounds: int) -> tuple[Outcome, None]:
     def run() -> None:
         done = subprocess.run([sys.executable, "-m", "relspace", *words], capture_output=True, cwd=ROOT)
         assert done.returncode == status, done.stderr.decode()
 
     timing = median_time(run, torch.device("cpu"), 0, lambda: None, rounds)
-    return Result(seconds=timing.seconds, rounds=timing.rounds, peak_bytes=0), None
+    return Outcome(seconds=timing.seconds, rounds=timing.rounds, peak_bytes=0), None
 
 
 def answers(bench: Bench) -> None:

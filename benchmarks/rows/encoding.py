@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from benchmarks.bench import Bench, Distance, ModelName, largest_cosine_distance
-from benchmarks.report import OURS, Result
+from benchmarks.report import OURS, Outcome
 from benchmarks.timing import median_time
 from relspace.apps.cli import main as command
 from relspace.data.instance import Instance
@@ -50,7 +50,7 @@ def tagged(record: dict) -> str:
     return text
 
 
-class StockEncoder:
+class TransformersPeer:
     """The fast tokenizer on all texts at once, then batches of like length, with one wait at the end."""
 
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
@@ -111,7 +111,7 @@ def comparable(bench: Bench, texts: Texts) -> tuple[list[Instance], int]:
 
 def compare(
     bench: Bench, title: str, texts: Texts, targets: Targets,
-    prepare: Callable[[list[dict]], Callable[[str], tuple[Result, np.ndarray]]],
+    prepare: Callable[[list[dict]], Callable[[str], tuple[Outcome, np.ndarray]]],
 ) -> None:  # fmt: skip
     instances, tokens = comparable(bench, texts)
     records, device = [to_record(each) for each in instances], bench.device
@@ -123,7 +123,7 @@ def compare(
     )
     if "stock fp32" not in targets:
         first = [tagged(record) for record in records[:REFERENCE_ROWS]]
-        bench.reference = StockEncoder(bench.model(texts.model), device, torch.float32).encode(first)
+        bench.reference = TransformersPeer(bench.model(texts.model), device, torch.float32).encode(first)
     measure = prepare(records)
     gc.freeze()  # neither side should pay for scanning the benchmark's own data
     own_dtype = inference_dtype("auto", device, bench.config(texts.model)["hidden_size"])
@@ -138,11 +138,11 @@ def compare(
     gc.unfreeze()
 
 
-def timed(bench: Bench, work: Callable[[], object], warm_up: Callable[[], object]) -> tuple[Result, object]:
+def timed(bench: Bench, work: Callable[[], object], warm_up: Callable[[], object]) -> tuple[Outcome, object]:
     """A CPU warms up on a few sentences, and a GPU, which prepares for each new shape, on all."""
     first = warm_up if bench.device.type == "cpu" else work
     seconds, rounds, start_up, value = median_time(work, bench.device, 3 * bench.budget, first, fewest=1)
-    return Result(seconds=seconds, rounds=rounds, start_up=start_up - seconds * (first is work)), value
+    return Outcome(seconds=seconds, rounds=rounds, start_up=start_up - seconds * (first is work)), value
 
 
 def encode(bench: Bench, texts: Texts, targets: Targets) -> None:
@@ -151,9 +151,9 @@ def encode(bench: Bench, texts: Texts, targets: Targets) -> None:
     def prepare(records: list[dict]) -> Callable:
         sentences = [tagged(record) for record in records]
 
-        def measure(name: str) -> tuple[Result, np.ndarray]:
+        def measure(name: str) -> tuple[Outcome, np.ndarray]:
             if name != OURS:
-                run = StockEncoder(folder, device, DTYPES[name]).encode
+                run = TransformersPeer(folder, device, DTYPES[name]).encode
                 return timed(bench, lambda: run(sentences), lambda: run(sentences[:WARM_UP_ROWS]))
             stored = load_model(folder)
             vocabulary = stored.vocabulary.with_max_length(texts.limit)
@@ -187,7 +187,7 @@ def index(bench: Bench, texts: Texts, targets: Targets) -> None:
         from relspace.retrieval.library import faiss
 
         lines = data.read_bytes()
-        vectors = StockEncoder(folder, device, DTYPES[name]).encode(
+        vectors = TransformersPeer(folder, device, DTYPES[name]).encode(
             [tagged(json.loads(x)) for x in lines.splitlines()]
         )
         faiss.normalize_L2(vectors)
@@ -204,7 +204,7 @@ def index(bench: Bench, texts: Texts, targets: Targets) -> None:
         for path, part in ((whole, records), (few, records[:WARM_UP_ROWS])):
             path.write_text("".join(json.dumps(record) + "\n" for record in part))
 
-        def measure(name: str) -> tuple[Result, object]:
+        def measure(name: str) -> tuple[Outcome, object]:
             build, out = ours if name == OURS else partial(theirs, name), bench.new_folder()
             return timed(bench, partial(build, whole, out), partial(build, few, out))
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from benchmarks.bench import Bench, Distance, ModelName, largest_cosine_distance
 from benchmarks.peers_pretraining import Batch, on_device, padded
-from benchmarks.report import OURS, Result
+from benchmarks.report import OURS, Outcome
 from benchmarks.timing import median_time, seconds_per_step
 from relspace.finetune.loop import STEPS_BETWEEN_READS
 from relspace.finetune.network import TrainableEncoder
@@ -71,13 +71,13 @@ def step(
         1e-3 if dtype == torch.float32 else 5e-3,
     )
 
-    def ours() -> tuple[Result, object]:
+    def ours() -> tuple[Outcome, object]:
         epochs = math.ceil(bench.sized(FEWEST_STEPS, 50) * batch / len(rows))
         job = Job(stored, Recipe(head="linear", epochs=epochs, batch_size=batch), device=str(device))
         fit(job, rows, 0, clock := Clock())
         seconds, _, rounds = seconds_per_step(clock.marks)
         start_up = clock.marks[1][0] - clock.marks[0][0]
-        return Result("", seconds, rounds, start_up=start_up), our_vectors
+        return Outcome("", seconds, rounds, start_up=start_up), our_vectors
 
     @torch.no_grad()
     def our_vectors() -> np.ndarray:
@@ -89,7 +89,7 @@ def step(
         pad = stored.config.get("pad_token_id", 0)
         return on_device(padded(packed, groups, pad) | {"labels": labels[pick]}, device)
 
-    def theirs(name: str) -> tuple[Result, np.ndarray]:
+    def theirs(name: str) -> tuple[Outcome, np.ndarray]:
         stock = StockClassifier(folder, len(names)).to(device)
         batches = [ready(pick, 2 if "buckets" in name else 1) for pick in picks]
         autocast = partial(torch.autocast, device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
@@ -109,7 +109,7 @@ def step(
                 optimizer.zero_grad()
 
         seconds, rounds, start_up, _ = median_time(steps, device, bench.budget)
-        return Result("", seconds / len(batches), rounds, start_up=start_up), vectors
+        return Outcome("", seconds / len(batches), rounds, start_up=start_up), vectors
 
     for name, target in {OURS: None, **targets}.items():
         result = bench.enter(name, ours if name == OURS else partial(theirs, name), batch, target)

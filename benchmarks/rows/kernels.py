@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from benchmarks.bench import Bench, Distance, largest_relative
 from benchmarks.peers_pretraining import plain_contrastive
-from benchmarks.report import OURS, Result
+from benchmarks.report import OURS, Outcome
 from benchmarks.timing import clocked, median_time
 from relspace.kernels.contrastive import contrastive_loss
 from relspace.kernels.cross_entropy import linear_cross_entropy
@@ -40,7 +40,7 @@ def _relative_error(output: np.ndarray, reference: np.ndarray) -> float:
     return np.maximum(largest_relative(output[:1], reference[:1]), in_gradient)
 
 
-def _measure(bench: Bench, operation: Operation, inputs: Sequence[Tensor]) -> tuple[Result, np.ndarray]:
+def _measure(bench: Bench, operation: Operation, inputs: Sequence[Tensor]) -> tuple[Outcome, np.ndarray]:
     start_up, out = clocked(lambda: operation(*inputs), bench.device)
     torch.manual_seed(1)
     upstream = torch.rand_like(out) if out.ndim else None
@@ -55,7 +55,7 @@ def _measure(bench: Bench, operation: Operation, inputs: Sequence[Tensor]) -> tu
         return gradient
 
     timing = median_time(lambda: passes().flatten()[:COMPARED_VALUES].clone(), bench.device, bench.budget / 2)
-    result = Result("", timing.seconds / calls, timing.rounds, start_up=start_up + timing.start_up)
+    result = Outcome("", timing.seconds / calls, timing.rounds, start_up=start_up + timing.start_up)
     return result, np.append(size.item(), timing.value.float().cpu().numpy())
 
 

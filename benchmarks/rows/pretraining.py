@@ -15,7 +15,7 @@ from torch import Tensor
 from benchmarks.bench import Bench, Distance, ModelName, largest_relative
 from benchmarks.launching import Launch, launch
 from benchmarks.peers_pretraining import PEERS, Setting, Tuned, figures_of
-from benchmarks.report import OURS, Result
+from benchmarks.report import OURS, Outcome
 from benchmarks.timing import clocked, median_time, seconds_per_step
 from relspace.kernels.contrastive import contrastive_loss
 from relspace.model.encoder import packed
@@ -102,7 +102,7 @@ def step(bench: Bench, work: Work, targets: dict[str, float | None], smaller: Wo
         bench.rate_against_limit(result, job.flops, job.dtype)
 
 
-def steady(done: Launch) -> Result:
+def steady(done: Launch) -> Outcome:
     """By the clock outside, since the job's own figure leaves out its reporting."""
     own = statistics.median(row["sentences_per_second"] for row in done.metrics)
     median, mean, rounds = seconds_per_step([(0, 0), *done.marks])
@@ -110,10 +110,10 @@ def steady(done: Launch) -> Result:
         f"{done.plan}; {own:,.0f}/s by its own log; the mean step, stalls included, takes "
         f"{1000 * mean:.1f} ms, and the whole job {done.seconds:.1f} s"
     )
-    return Result("", median, rounds, start_up=done.marks[0][0], peak_bytes=done.peak_bytes, notes=[note])
+    return Outcome("", median, rounds, start_up=done.marks[0][0], peak_bytes=done.peak_bytes, notes=[note])
 
 
-def launched_step(job: Workload) -> tuple[Result, Callable[[], np.ndarray]]:
+def launched_step(job: Workload) -> tuple[Outcome, Callable[[], np.ndarray]]:
     done = job.launch()
     waits = [row["data_wait"] for row in done.metrics[len(done.metrics) // 3 :]]
     job.bench.check("share of the step spent waiting for data", np.mean(waits), MOST_DATA_WAIT)
@@ -126,7 +126,7 @@ def our_figures(job: Workload) -> np.ndarray:
     return figures_of(job.our_loss(model, job.shares[0]), list(model.parameters()))
 
 
-def peer_step(job: Workload, kind: type[Tuned]) -> tuple[Result, np.ndarray]:
+def peer_step(job: Workload, kind: type[Tuned]) -> tuple[Outcome, np.ndarray]:
     """Its batches are ready on the device, so it pays nothing for sampling."""
     torch.compiler.reset()
     loading, peer = clocked(lambda: kind(job.setting()), job.bench.device)
@@ -138,7 +138,7 @@ def peer_step(job: Workload, kind: type[Tuned]) -> tuple[Result, np.ndarray]:
     )
     assert timing.value.isfinite(), "its loss is not finite"
     start_up = loading + starting + max(0, timing.start_up - timing.seconds)
-    return Result(seconds=timing.seconds / len(batches), rounds=timing.rounds, start_up=start_up), figures
+    return Outcome(seconds=timing.seconds / len(batches), rounds=timing.rounds, start_up=start_up), figures
 
 
 def short_job(bench: Bench, work: Work) -> None:
@@ -148,16 +148,16 @@ def short_job(bench: Bench, work: Work) -> None:
     bench.describe(title, distance, 0.15 if bench.quick else 0.03)
     sentences, cache = job.training.steps * job.batch, str(bench.new_folder())
 
-    def ours(*options: str) -> tuple[Result, np.ndarray]:
+    def ours(*options: str) -> tuple[Outcome, np.ndarray]:
         done = job.launch(*options, TRITON_CACHE_DIR=cache)
-        result = Result(seconds=done.seconds, start_up=done.marks[0][0], peak_bytes=done.peak_bytes)
+        result = Outcome(seconds=done.seconds, start_up=done.marks[0][0], peak_bytes=done.peak_bytes)
         return result, _curve([row["loss"] for row in done.metrics])
 
-    def theirs() -> tuple[Result, np.ndarray]:
+    def theirs() -> tuple[Outcome, np.ndarray]:
         started = time.perf_counter()
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             losses = process.submit(_peer_job, job.setting(), job.corpus).result()
-        return Result(seconds=time.perf_counter() - started, peak_bytes=0), _curve(losses)
+        return Outcome(seconds=time.perf_counter() - started, peak_bytes=0), _curve(losses)
 
     bench.enter(OURS, ours, sentences)
     if bench.device.type == "cuda" or bench.quick:
@@ -186,7 +186,7 @@ def fused_encoder(bench: Bench, work: Work) -> None:
     distance = Distance("relative, in the loss, each with its own dropout", largest_relative)
     bench.describe(f"forward and backward in graphs, without the optimizer, {job.title}", distance, 0.05)
 
-    def measure(fused: bool) -> tuple[Result, np.ndarray]:
+    def measure(fused: bool) -> tuple[Outcome, np.ndarray]:
         model, packed.FUSED_KERNELS = job.our_model(), fused
         model.encoder.accelerate()
 
@@ -197,7 +197,7 @@ def fused_encoder(bench: Bench, work: Work) -> None:
             return loss.detach()
 
         seconds, rounds, start_up, loss = median_time(passes, bench.device, bench.budget)
-        return Result("", seconds / len(job.shares), rounds, start_up=start_up), np.array([loss.item()])
+        return Outcome("", seconds / len(job.shares), rounds, start_up=start_up), np.array([loss.item()])
 
     for name, fused in ((OURS, True), ("torch.compile of the twins", False)):
         result = bench.enter(name, partial(measure, fused), job.batch, None if fused else 1)
@@ -210,12 +210,12 @@ def sampler(bench: Bench, work: Work) -> None:
     bench.describe(f"drawing, blanking, marking and masking, {job.title}", distance)
     batches = bench.sized(64, 4)
 
-    def measure(draw: Callable[[], RankBatch]) -> tuple[Result, np.ndarray]:
+    def measure(draw: Callable[[], RankBatch]) -> tuple[Outcome, np.ndarray]:
         first = draw().chunks[0].packed.ids.copy()
         timing = median_time(lambda: all(draw() for _ in range(batches)), bench.device, bench.budget)
-        return Result(seconds=timing.seconds / batches, rounds=timing.rounds, peak_bytes=0), first
+        return Outcome(seconds=timing.seconds / batches, rounds=timing.rounds, peak_bytes=0), first
 
-    def on_ray(workers: int) -> tuple[Result, np.ndarray]:
+    def on_ray(workers: int) -> tuple[Outcome, np.ndarray]:
         with BatchStream() as stream:
             stream.connect(None)
             stream.begin(job.sampler_arguments, range(10**9), workers)

@@ -11,7 +11,7 @@ from relspace.data.folders import check_readable, expand_paths
 from relspace.data.formats.detection import open_source
 from relspace.data.formats.items import ItemParser, check_instance
 from relspace.data.formats.records import OPENNRE, named_format
-from relspace.data.formats.source import SAMPLE_ROWS, Source
+from relspace.data.formats.source import SAMPLE_ROWS, RowSource
 from relspace.data.formats.standoff import lead_files
 from relspace.data.inputs import Data, Items, plain, split_inputs
 from relspace.data.instance import Instance
@@ -38,7 +38,7 @@ UNUSABLE = "an entity of the row is not in its text; `relspace convert` writes t
 
 
 def _instances_of(
-    source: Source, options: ReadOptions, report: ReadReport, book: LabelBook, labelled: bool, whole: bool
+    source: RowSource, options: ReadOptions, report: ReadReport, book: LabelBook, labelled: bool, whole: bool
 ) -> Iterator[Instance]:
     if source.format not in report.formats:
         report.formats.append(source.format)

@@ -7,12 +7,12 @@ import torch
 from benchmarks import cpu, gpu, suite
 from benchmarks.bench import Bench, Distance, largest_relative
 from benchmarks.plot import plot
-from benchmarks.report import OURS, Report, Result
+from benchmarks.report import OURS, Outcome, Report
 from benchmarks.timing import seconds_per_step
 
 
 def taking(seconds, output=1.0):
-    return lambda: (Result(seconds=seconds), np.array([output]))
+    return lambda: (Outcome(seconds=seconds), np.array([output]))
 
 
 def raising(error):

@@ -9,7 +9,7 @@ from relspace.data.marked_text import parse_marked
 from relspace.data.reading import read_instances
 from relspace.errors import UserError
 from relspace.glore.bags.data import Bags
-from relspace.glore.bags.scores import Labels
+from relspace.glore.bags.scores import BagLabels
 from relspace.glore.bags.training import hold_out
 
 
@@ -44,7 +44,7 @@ def test_nyt10_s_lines_are_bagged_by_id_and_a_repeated_sentence_counts_once(tmp_
     assert bags.sizes.tolist() == [2, 1, 1]
     assert [each.text[:4] for each in bags.sentences] == ["Orvi", "Rain", "Orvi", "Orvi"]
     assert not any(each.labels for each in bags.sentences)
-    labels = Labels(["/location/location/contains", "/people/person/nationality"], "NA")
+    labels = BagLabels(["/location/location/contains", "/people/person/nationality"], "NA")
     gold = labels.gold(bags)
     assert gold.true.tolist() == [[True, False], [False, False], [False, False]]
     assert gold.facts == 2  # the capital too, which the model cannot find
@@ -129,7 +129,7 @@ def test_redocred_s_bags_hold_each_same_sentence_fact_once(real_data):
     for each in json.loads(gzip.decompress(path.read_bytes())):
         places = [{mention["sent_id"] for mention in mentions} for mentions in each["vertexSet"]]
         facts += len({(f["h"], f["t"], f["r"]) for f in each["labels"] if places[f["h"]] & places[f["t"]]})
-    assert Labels(["P17"], "NA").gold(bags_in(path)).facts == facts
+    assert BagLabels(["P17"], "NA").gold(bags_in(path)).facts == facts
 
 
 def test_a_bag_that_shares_its_pair_or_a_sentence_with_held_out_rows_is_left_out_whole():
@@ -149,7 +149,7 @@ def test_a_bag_that_shares_its_pair_or_a_sentence_with_held_out_rows_is_left_out
 @pytest.mark.parametrize("ours", ["NA", None])
 def test_another_usual_name_for_no_relation_is_no_fact(ours):
     bags = Bags.of([row("<e1>a</e1> <e2>b</e2>", "no_relation"), row("<e1>a</e1> <e2>c</e2>", "wed")])
-    gold = Labels(["wed"], ours).gold(bags)
+    gold = BagLabels(["wed"], ours).gold(bags)
     assert gold.facts == 1 and np.flatnonzero(gold.true).tolist() == [1]
 
 
@@ -159,4 +159,4 @@ def test_another_usual_name_for_no_relation_is_no_fact(ours):
 )
 def test_labels_that_cannot_be_scored_are_refused(label, message):
     with pytest.raises(UserError, match=message):
-        Labels(["wed"], "NA").gold(Bags.of([row("<e1>a</e1> <e2>b</e2>", label)]))
+        BagLabels(["wed"], "NA").gold(Bags.of([row("<e1>a</e1> <e2>b</e2>", label)]))

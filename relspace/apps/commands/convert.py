@@ -14,7 +14,7 @@ from relspace.runtime.atomic import check_output_file
 
 
 @dataclass
-class Arguments:
+class ConvertFlags:
     """Write data files as OpenNRE's JSON lines, with character offsets."""
 
     files: Positional[list[Path]]
@@ -28,7 +28,7 @@ class Arguments:
     read: ReadOptions = field(default_factory=ReadOptions)
 
 
-def run(arguments: Arguments) -> None:
+def run(arguments: ConvertFlags) -> None:
     from relspace.data.json_lines import to_record
     from relspace.data.reading import ReadReport, expand_paths, read_instances
     from relspace.data.writing import output_format, write_rows

@@ -18,7 +18,7 @@ FORCED_CHOICE = (
 
 
 @dataclass
-class Arguments:
+class ExtractFlags:
     """Find entities in raw documents, classify every directed pair, and write the triples."""
 
     model: str
@@ -40,7 +40,7 @@ class Arguments:
     entities: TextOptions = field(default_factory=TextOptions)
 
 
-def check(arguments: Arguments) -> None:
+def check(arguments: ExtractFlags) -> None:
     if not arguments.text:
         raise UserError("--text needs at least one file or folder")
     arguments.entities.check(arguments.text)
@@ -52,7 +52,7 @@ def check(arguments: Arguments) -> None:
     check_model(arguments.model)
 
 
-def run(arguments: Arguments) -> None:
+def run(arguments: ExtractFlags) -> None:
     check(arguments)
     from relspace.extraction.candidates import Candidates
     from relspace.extraction.triples import extract

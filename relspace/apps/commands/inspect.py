@@ -15,7 +15,7 @@ LABELS_SHOWN = 100
 
 
 @dataclass
-class Arguments:
+class InspectFlags:
     """Show a file's format, counts, lengths, labels and repeats, and what it shares with a second file."""
 
     file: Positional[Path]
@@ -55,7 +55,7 @@ def _describe(found: dict[str, Any], notes: str) -> Iterator[str]:
         yield f"  ... and {len(relations) - LABELS_SHOWN:,} more, which --json lists"
 
 
-def run(arguments: Arguments) -> None:
+def run(arguments: InspectFlags) -> None:
     from relspace.data.inputs import peek
     from relspace.data.marked_text import to_marked
     from relspace.data.reading import ReadReport, check_readable, read_instances

@@ -1,7 +1,5 @@
 from relspace.pretrain.settings import PretrainingJob
 
-Arguments = PretrainingJob
-
 
 def run(arguments: PretrainingJob) -> None:
     from relspace.pretrain.job import run_job

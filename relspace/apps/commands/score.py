@@ -17,7 +17,7 @@ from relspace.data.folders import check_readable
 
 
 @dataclass
-class Arguments:
+class ScoreFlags:
     """Score id<TAB>label files. On SemEval's labels the figures are those of its official scorer."""
 
     gold: Path
@@ -36,7 +36,7 @@ class Arguments:
     """Print one JSON object."""
 
 
-def run(arguments: Arguments) -> None:
+def run(arguments: ScoreFlags) -> None:
     check_plot(arguments.plot)
     check_readable([arguments.gold, arguments.predicted])
     from relspace.metrics.classification import confusions

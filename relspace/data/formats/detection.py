@@ -13,7 +13,7 @@ from relspace.data.files import error_at, numbered_lines, plain_suffix, quote, t
 from relspace.data.formats import benchmarks, distant, standoff
 from relspace.data.formats.items import ItemParser
 from relspace.data.formats.records import CP, recognise
-from relspace.data.formats.source import SAMPLE_ROWS, Source
+from relspace.data.formats.source import SAMPLE_ROWS, RowSource
 from relspace.data.formats.table_sources import table_source, unknown_table
 from relspace.data.formats.tools import TOOL_KEYS
 from relspace.data.inputs import Items, Origin, peek
@@ -34,7 +34,7 @@ EXTRA_CELL = re.compile(r'\t|^[\w:/-]+[,;|](?![\s\d])|\D([,;]|\| ?)\w[\w:/-]*$|^
 SAMPLE_CHARACTERS = 2_000_000
 
 
-def _record_source(path: Path, records: Records, options: ReadOptions) -> Source | None:
+def _record_source(path: Path, records: Records, options: ReadOptions) -> RowSource | None:
     kind, origin, rows, decode = records
     first, rows = peek(rows, 20)
     if not first:
@@ -53,8 +53,10 @@ def _record_source(path: Path, records: Records, options: ReadOptions) -> Source
             first[0][0], explain(error)
         ) from None
     if decode:
-        return Source(name or kind, origin, rows, lambda row, counts: parse(decode(row), counts))
-    return Source(name or kind, origin, distant.labelled_by_scope(path, rows) if name == CP else rows, parse)
+        return RowSource(name or kind, origin, rows, lambda row, counts: parse(decode(row), counts))
+    return RowSource(
+        name or kind, origin, distant.labelled_by_scope(path, rows) if name == CP else rows, parse
+    )
 
 
 def _labelled_by_key(path: Path, encoding: str | None) -> Iterator[tuple[int, Any]]:
@@ -77,14 +79,14 @@ def _json_records(path: Path, sample: str, encoding: str | None) -> Records:
     return json_records(path, sample, encoding)
 
 
-def _known_table(source: Path | Items, kind: str, options: ReadOptions) -> Source | None:
+def _known_table(source: Path | Items, kind: str, options: ReadOptions) -> RowSource | None:
     found = table_source(source, kind, options)
     if isinstance(found, tuple):
         raise unknown_table(source, found[1])
     return found
 
 
-def _text_source(path: Path, options: ReadOptions) -> Source | None:
+def _text_source(path: Path, options: ReadOptions) -> RowSource | None:
     encoding, origin = options.encoding, Origin(str(path))
     sample = text_sample(path, encoding).strip() or next(numbered_lines(path, encoding), (0, ""))[1]
     if not sample:
@@ -97,15 +99,17 @@ def _text_source(path: Path, options: ReadOptions) -> Source | None:
         raise UserError(f"{path} starts with a code fence or a comment; remove every line that is not data")
     lines = [line.strip() for line in sample.split("\n") if line.strip()]
     if is_marked(lines[0]) and benchmarks.SEMEVAL_SENTENCE.fullmatch(lines[0]):
-        return Source("SemEval", origin, benchmarks.semeval_records(path, encoding), benchmarks.parse_semeval)
+        return RowSource(
+            "SemEval", origin, benchmarks.semeval_records(path, encoding), benchmarks.parse_semeval
+        )
     marked = [line for line in lines if is_marked(line)]
     with_cells = sum(bool(EXTRA_CELL.search(line)) for line in marked)
     tabular = plain_suffix(path) == ".csv" or with_cells * 2 > len(marked)
     found = table_source(path, "table", options) if tabular or not is_marked(lines[0]) else None
-    if isinstance(found, Source):
+    if isinstance(found, RowSource):
         return found
     if marked and not tabular:
-        return Source("marked lines", origin, numbered_lines(path, encoding), benchmarks.parse_marked_line)
+        return RowSource("marked lines", origin, numbered_lines(path, encoding), benchmarks.parse_marked_line)
     if found and len(found[1]) > 1 + (not marked) and (tabular or "\t" in lines[0] or ", " not in lines[0]):
         raise unknown_table(path, found[1])
     raise UserError(
@@ -114,7 +118,7 @@ def _text_source(path: Path, options: ReadOptions) -> Source | None:
     )
 
 
-def _item_source(items: Items, options: ReadOptions) -> Source | None:
+def _item_source(items: Items, options: ReadOptions) -> RowSource | None:
     first, rows = peek(iter(items), SAMPLE_ROWS)
     if first and type(row := first[0][1]) in (tuple, list) and not all(type(x) is list for x in row):
         return _known_table(Items(items.name, (row for _, row in rows)), "Python", options)
@@ -123,10 +127,10 @@ def _item_source(items: Items, options: ReadOptions) -> Source | None:
         name = parse.of_records and parse.of_records[0]
     except UserError as error:
         raise UserError(f"{items}: {error}") from None
-    return Source(name or "Python", items.origin, rows, parse)
+    return RowSource(name or "Python", items.origin, rows, parse)
 
 
-def open_source(source: Path | Items, options: ReadOptions) -> Source | None:
+def open_source(source: Path | Items, options: ReadOptions) -> RowSource | None:
     """None if there are no rows."""
     if isinstance(source, Items):
         return _item_source(source, options)

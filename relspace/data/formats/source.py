@@ -16,7 +16,7 @@ SAMPLE_ROWS = 1000
 
 
 @dataclass
-class Source:
+class RowSource:
     """Rows are parsed apart from their iteration, so that reading can go on after a bad one."""
 
     format: str

@@ -17,7 +17,7 @@ from relspace.data.files import (
     quote,
 )
 from relspace.data.formats.annotated import AnnotatedText, Annotation, Describe, Relation, annotated_parser
-from relspace.data.formats.source import Counts, Source
+from relspace.data.formats.source import Counts, RowSource
 from relspace.data.formats.tools import IN_BIOMEDICINE, IN_BROWSER, bioc, by_concept
 from relspace.data.inputs import Origin, peek
 from relspace.data.json_lines import Record
@@ -42,9 +42,9 @@ def _source(
     describe: Describe,
     possible: Sequence[Reading],
     options: ReadOptions,
-) -> Source:
+) -> RowSource:
     first, rows = peek(rows, SAMPLE_TEXTS)
-    return Source(
+    return RowSource(
         name, origin, rows, annotated_parser(describe, [row for _, row in first], possible, options)
     )
 
@@ -218,7 +218,7 @@ def _xml_documents(path: Path) -> Rows:
         )
 
 
-def _xml_source(path: Path, options: ReadOptions) -> Source:
+def _xml_source(path: Path, options: ReadOptions) -> RowSource:
     origin, (first, rows) = Origin(str(path), ", document {line}"), peek(_xml_documents(path), SAMPLE_TEXTS)
     if any(document.find("passage") is not None for _, document in first):
         records = ((number, _as_bioc_json(document)) for number, document in rows)
@@ -233,7 +233,7 @@ def _xml_source(path: Path, options: ReadOptions) -> Source:
     raise UserError(f"{path} is XML whose documents hold {tags}, not BioC's passages or DDI's sentences")
 
 
-def text_source(path: Path, sample: str, options: ReadOptions) -> Source | None:
+def text_source(path: Path, sample: str, options: ReadOptions) -> RowSource | None:
     if XML_START.match(sample):
         return _xml_source(path, options)
     if (found := PUBTATOR_PASSAGE.match(sample)) and found[2] == "t" and f"\n{found[1]}|a|" in sample:
@@ -245,7 +245,7 @@ def text_source(path: Path, sample: str, options: ReadOptions) -> Source | None:
     return None
 
 
-def file_set_source(path: Path, options: ReadOptions) -> Source | None:
+def file_set_source(path: Path, options: ReadOptions) -> RowSource | None:
     """Of the formats whose parts lie in several files."""
     if path.suffix == ".ann":
         return _source(

@@ -13,7 +13,7 @@ from relspace.data.formats import benchmarks
 from relspace.data.formats.columns import ENTITY_NAMES, LABEL, TEXT, flagged_columns
 from relspace.data.formats.flat_records import FlatParser
 from relspace.data.formats.records import recognise
-from relspace.data.formats.source import SAMPLE_ROWS, Counts, Parser, Source
+from relspace.data.formats.source import SAMPLE_ROWS, Counts, Parser, RowSource
 from relspace.data.inputs import Items, peek
 from relspace.data.instance import Instance
 from relspace.data.json_lines import Record
@@ -68,7 +68,7 @@ def unknown_table(source: object, cells: Sequence[str]) -> UserError:
     )
 
 
-def table_source(source: Path | Items, kind: str, options: ReadOptions) -> Source | Row | None:
+def table_source(source: Path | Items, kind: str, options: ReadOptions) -> RowSource | Row | None:
     """The first row, if the rows show neither a header nor a known layout. None if there are no rows."""
     flagged = flagged_columns(options)
     known, numbered = {*TEXT, *LABEL, *map(bare, flagged)}, bool(flagged) and all(map(str.isdecimal, flagged))
@@ -99,7 +99,7 @@ def table_source(source: Path | Items, kind: str, options: ReadOptions) -> Sourc
             public, parse = recognise(_sample(header, first), options)
         elif isinstance(source, Path) and benchmarks.is_continual_fewrel(first[0][1]):
             names = benchmarks.continual_fewrel_names(source)
-            return Source(
+            return RowSource(
                 "continual FewRel", origin, rows, partial(benchmarks.parse_continual_fewrel, names=names)
             )
         elif header := _marked_header(first) or (FINRE_HEADER if _is_finre(first) else None):
@@ -109,4 +109,4 @@ def table_source(source: Path | Items, kind: str, options: ReadOptions) -> Sourc
             return first[0]
     except UserError as error:
         raise origin.error(line, error) from None
-    return Source(public or kind, origin, rows, partial(_parse_cells, header=header, parse=parse))
+    return RowSource(public or kind, origin, rows, partial(_parse_cells, header=header, parse=parse))

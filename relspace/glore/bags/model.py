@@ -17,7 +17,7 @@ from relspace.finetune.seen import Seen
 from relspace.glore.bags.attention import BagAttention, bag_probabilities
 from relspace.glore.bags.data import Bags
 from relspace.glore.bags.paths import PathEvidence
-from relspace.glore.bags.scores import MERGED, PLAIN, BagScores, Fact, Labels
+from relspace.glore.bags.scores import MERGED, PLAIN, BagLabels, BagScores, Fact
 from relspace.glore.encoder.model import PathEncoder
 from relspace.glore.folders import BAG_MODEL
 from relspace.glore.options import DEFAULT_PIPELINE
@@ -66,7 +66,7 @@ class BagModel:
         self,
         encoder: StoredModel,
         attention: dict[str, torch.Tensor],
-        labels: Labels,
+        labels: BagLabels,
         seen: Seen,
         training: dict[str, Any],
         device: str | None = None,
@@ -137,7 +137,7 @@ class BagModel:
             if not MODEL.describes(folder / SENTENCE_ENCODER):  # which would be taken for a hub name
                 raise ValueError(f"{SENTENCE_ENCODER}/ is no model folder")
             encoder = load_model(folder / SENTENCE_ENCODER)
-            tensors, labels = load_file(folder / WEIGHTS), Labels(**manifest["labels"])
+            tensors, labels = load_file(folder / WEIGHTS), BagLabels(**manifest["labels"])
             if (seen := Seen.among(tensors)) is None:
                 raise KeyError("seen")
             model = cls(encoder, _under("attention.", tensors), labels, seen, manifest["training"], device)

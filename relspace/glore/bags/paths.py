@@ -17,7 +17,7 @@ from relspace.finetune.loop import Task, shuffled_batches, train
 from relspace.finetune.network import decay_groups
 from relspace.finetune.recipes import Optimization
 from relspace.glore.bags.data import Bags
-from relspace.glore.bags.scores import Labels
+from relspace.glore.bags.scores import BagLabels
 from relspace.glore.encoder.model import PathEncoder
 from relspace.glore.encoder.training import fit_path_encoder
 from relspace.glore.graph.counted import CountedPairs
@@ -76,7 +76,7 @@ class PathEvidence(nn.Module):
         shares = torch.cat([self.classifier(self.embed(part.tolist())).softmax(1).cpu() for part in parts])
         return table.counts.astype(np.float32) @ shares.numpy()
 
-    def fit_classifier(self, labels: Labels, bags: Bags, dev_bags: Bags, seed: int) -> None:
+    def fit_classifier(self, labels: BagLabels, bags: Bags, dev_bags: Bags, seed: int) -> None:
         """To each distinct training path's distribution over the labels. The dev bags choose the step."""
         training, dev = path_counts(bags, labels), path_counts(dev_bags, labels, needed=False)
         vectors, classifier = self.embed(training.rows), self.classifier
@@ -112,7 +112,7 @@ class PathEvidence(nn.Module):
 
 def learn_path_encoder(
     bags: Bags,
-    labels: Labels,
+    labels: BagLabels,
     corpus: PathGraph | None = None,
     seed: int = 42,
     device: str | None = None,
@@ -130,7 +130,7 @@ def learn_path_encoder(
     return fit_path_encoder(graph, replace(SMALL_ENCODER, seed=seed), device=device)
 
 
-def path_counts(bags: Bags, labels: Labels, needed: bool = True) -> Cooccurrence:
+def path_counts(bags: Bags, labels: BagLabels, needed: bool = True) -> Cooccurrence:
     """Paths against their bags' labels. The columns are the model's outputs, with NONE for no relation."""
     rows, targets = zip(bags.owners.tolist(), _paths_of(bags), strict=True), labels.targets_of(bags)
     pairs = ((path, label) for bag, path in rows if path for label in targets[bag])

@@ -17,7 +17,7 @@ PLAIN, MERGED = "attention", "attention + paths"
 
 
 @dataclass(frozen=True)
-class Labels:
+class BagLabels:
     """A model's outputs: its relations, then no relation if the data had a label for that."""
 
     relations: list[str]

@@ -22,7 +22,7 @@ from relspace.glore.bags.data import Bags
 from relspace.glore.bags.model import BagModel, attend, tokenized
 from relspace.glore.bags.options import BagOptions
 from relspace.glore.bags.paths import PathEvidence, fit_merge
-from relspace.glore.bags.scores import PLAIN, Gold, Labels
+from relspace.glore.bags.scores import PLAIN, BagLabels, Gold
 from relspace.glore.encoder.model import PathEncoder
 from relspace.glore.options import DEFAULT_PIPELINE
 from relspace.model.devices import Precision, choose_device
@@ -48,11 +48,11 @@ class BagJob:
     """The spaCy pipeline that parsed the bags, and that the model will parse with."""
 
 
-def labels_of(bags: Bags, no_relation: str | None = None) -> Labels:
+def labels_of(bags: Bags, no_relation: str | None = None) -> BagLabels:
     none = no_relation_label(bags.label_names, no_relation)
     if len(bags.label_names) < 2:
         raise UserError(f"training needs two labels or more, and the rows have {sorted(bags.label_names)}")
-    return Labels(sorted(label for label in bags.label_names if label != none), none)
+    return BagLabels(sorted(label for label in bags.label_names if label != none), none)
 
 
 def _linked(bags: Bags) -> np.ndarray:
@@ -107,7 +107,9 @@ def _new_network(job: BagJob, bags: Bags, dev: Bags, outputs: int) -> Convolutio
     return network.to(device)
 
 
-def _train_attention(job: BagJob, labels: Labels, bags: Bags, dev: Bags, gold: Gold, seed: int) -> BagModel:
+def _train_attention(
+    job: BagJob, labels: BagLabels, bags: Bags, dev: Bags, gold: Gold, seed: int
+) -> BagModel:
     """A pair is one training bag for each of its relations. The epoch with the best AUC on `dev` is kept."""
     random, columns = np.random.default_rng(seed), {name: i for i, name in enumerate(labels.outputs)}
     pairs, targets = np.array(

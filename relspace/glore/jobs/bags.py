@@ -29,7 +29,7 @@ from relspace.runtime.result import Result
 if TYPE_CHECKING:
     from relspace.glore.bags.data import Bags
     from relspace.glore.bags.model import BagModel
-    from relspace.glore.bags.scores import Labels
+    from relspace.glore.bags.scores import BagLabels
     from relspace.glore.encoder.model import PathEncoder
     from relspace.glore.graph.stored import PathGraph
     from relspace.metrics.ranking import Ranking
@@ -96,7 +96,7 @@ def _check_uncounted(encoder: PathEncoder, held_out: list[Instance], files: list
 
 
 def _corpus_graph(
-    corpus: Data, read: ReadOptions, labels: Labels, held_out: list[Instance], spacy: str
+    corpus: Data, read: ReadOptions, labels: BagLabels, held_out: list[Instance], spacy: str
 ) -> PathGraph:
     from relspace.glore.graph.stored import NONE, PathGraph
 
