@@ -49,6 +49,8 @@ class ChunkModel(nn.Module):
         vectors = markers.reshape(-1, 2 * self.encoder.hidden_size)
         if not torch.is_grad_enabled():
             return vectors, None
+        if not self.encoder.masked_lm:
+            return vectors, vectors.new_zeros((), dtype=torch.float32)
         return vectors, self.encoder.masked_lm_loss(masked, upload(chunk.targets, states.device))
 
 

@@ -1,13 +1,14 @@
 """Reads and checks what a job trains on, before anything slow starts."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TextIO
 
-from relspace.data.descriptions import match_descriptions, read_descriptions
+from relspace.data.descriptions import match_descriptions
 from relspace.data.instance import Instance
 from relspace.data.labels import no_relation_label
 from relspace.data.reading import read_every_row
+from relspace.data.wordings import Wordings, read_wordings
 from relspace.errors import UserError, flag
 from relspace.model.folder.source import check_model
 from relspace.pretrain.corpus.prepare import prepare
@@ -24,18 +25,21 @@ class JobInputs:
     corpus: Corpus
     descriptions: dict[str, Instance]
     dev: list[Instance]
+    wordings: dict[str, Wordings] = field(default_factory=dict)
 
 
 def gather_inputs(job: PretrainingJob, selection: Selection, terminal: TextIO) -> JobInputs:
     if not checkpoint_folders(job.out):
         check_model(job.model)
-    descriptions = read_descriptions(job.descriptions, encoding=job.read.encoding) if job.descriptions else {}
+    entries = read_wordings(job.descriptions, job.read.encoding) if job.descriptions else {}
+    descriptions = {label: described for label, (described, _) in entries.items()}
     dev = _dev_instances(job)
     corpus = _corpus(job, selection, terminal)
     pair_source(corpus, job.training)
     descriptions = match_descriptions(descriptions, corpus.relations)
     check_descriptions(corpus, descriptions)
-    return JobInputs(corpus, descriptions, dev)
+    wordings = {label: entries[each.labels[0]][1] for label, each in descriptions.items()}
+    return JobInputs(corpus, descriptions, dev, wordings)
 
 
 def _corpus(job: PretrainingJob, selection: Selection, terminal: TextIO) -> Corpus:

@@ -10,6 +10,7 @@ from relspace.kernels.contrastive import contrastive_sum, positive_pairs
 from relspace.model.devices import upload
 from relspace.pretrain.distributed.ranks import Ranks
 from relspace.pretrain.engine import Engine
+from relspace.pretrain.phrase_loss import phrase_loss
 from relspace.pretrain.sampling.sampler import RankBatch
 from relspace.pretrain.settings import Training
 
@@ -35,7 +36,7 @@ class Objective:
         if len(batch.chunks) > 1 and not self._training.method.group_size:
             with torch.no_grad():
                 parts = [self._engine.forward(chunk)[0] for chunk in batch.chunks]
-            totals[0], gradient = self._global_loss(torch.cat(parts), labels, batch.rank_bounds)
+            totals[0], gradient = self._global_loss(torch.cat(parts), labels, batch)
             cached = iter(gradient.split([len(part) for part in parts]))
         for chunk in batch.chunks:
             vectors, masked_lm_sum = self._engine.forward(chunk)
@@ -45,7 +46,7 @@ class Objective:
                 if self._training.method.group_size:
                     loss, gradient = self._grouped_loss(vectors, labels[chunk.rows])
                 else:
-                    loss, gradient = self._global_loss(vectors, labels, batch.rank_bounds)
+                    loss, gradient = self._global_loss(vectors, labels, batch)
                 totals[0] += loss
             masked_lm_loss = masked_lm_sum * (self._training.method.masked_lm_weight / max(masked_tokens, 1))
             totals[1] += masked_lm_loss.detach()
@@ -54,10 +55,15 @@ class Objective:
             self._engine.backward((vectors * gradient).sum() + masked_lm_loss)
         return totals
 
-    def _global_loss(self, vectors: Tensor, labels: Tensor, bounds: list[int]) -> tuple[Tensor, Tensor]:
+    def _global_loss(self, vectors: Tensor, labels: Tensor, batch: RankBatch) -> tuple[Tensor, Tensor]:
         """This rank's rows against the whole batch. Other ranks' rows add to the gradient of its own."""
+        bounds = batch.rank_bounds
         columns = self._ranks.gather_rows(vectors.detach(), bounds).requires_grad_()
-        loss = self._contrastive(columns, labels, slice(*bounds[self._ranks.rank :][:2]))
+        if batch.truth is None:
+            loss = self._contrastive(columns, labels, slice(*bounds[self._ranks.rank :][:2]))
+        else:
+            truth = upload(batch.truth, columns.device)
+            loss = phrase_loss(columns, labels, truth, self._training) / self._ranks.count
         (gradient,) = torch.autograd.grad(loss, columns)
         return loss.detach(), self._ranks.sum_own_rows(gradient.float(), bounds)
 

@@ -24,6 +24,14 @@ class Method:
     warmup_steps: int | None = None
     adam_bias_correction: bool = True
     masked_lm_weight: float = 1.0
+    bar: float | None = None
+    """The cosine that a sentence must beat to state a phrase. Only the phrases recipe has one."""
+    unrelated_share: float = 0.25
+    single_share: float = 0.08
+    """Of a batch, for the sentences that are their relation's only one."""
+    described_share: float = 0.4
+    """The chance that a relation's first wording in a batch is followed by its description."""
+    largest_batch: int = MAX_BATCH_SIZE
 
 
 RECIPES = {
@@ -32,6 +40,8 @@ RECIPES = {
     "paper": Method(temperature=1.0, cosine=False, partner_only=True),
     # MTB adds the masked-LM losses of a pair's two sides.
     "mtb": Method(temperature=1.0, cosine=False, group_size=2, by_entity_pair=True, masked_lm_weight=2.0),
+    # Every rank scores all sentences against all phrases, which bounds the batch.
+    "phrases": Method(batch_size=512, bar=0.5, largest_batch=8192),
 }
 
 
@@ -62,13 +72,14 @@ class CorpusOptions:
 class Training:
     """What is learnt. A resumed run must repeat these."""
 
-    recipe: Literal["cp", "authors", "paper", "mtb"] = "cp"
+    recipe: Literal["cp", "authors", "paper", "mtb", "phrases"] = "cp"
     """cp: cosine, negatives from the whole batch. authors: negatives within groups of 64.
-    paper: dot product, one positive. mtb: matching the blanks, which needs no labels."""
+    paper: dot product, one positive. mtb: matching the blanks, which needs no labels.
+    phrases: also learns direction, no relation, and to match the wordings of --descriptions."""
     steps: int = 2000
     """Optimizer steps."""
     batch_size: int | None = None
-    """Sentences a step over all ranks: 256, or 4,096 for the authors' recipe."""
+    """Sentences a step over all ranks: 256, or 4,096 for the authors' recipe and 512 for phrases."""
     lr: float = 3e-5
     """Peak learning rate. It falls linearly to 0."""
     warmup_steps: int | None = None
@@ -94,7 +105,7 @@ class Training:
         _check_ranges(
             self,
             steps=(1, math.inf),
-            batch_size=(4, MAX_BATCH_SIZE),
+            batch_size=(4, self.method.largest_batch),
             lr=(0, math.inf),
             warmup_steps=(0, math.inf),
             weight_decay=(0, 1),
@@ -190,8 +201,8 @@ class PretrainingJob:
     read: ReadOptions = field(default_factory=ReadOptions)
 
     def __post_init__(self) -> None:
-        if self.descriptions and self.training.recipe != "cp":
-            raise UserError(f"--descriptions needs the cp recipe, not {self.training.recipe}")
+        if self.descriptions and self.training.recipe not in ("cp", "phrases"):
+            raise UserError(f"--descriptions needs the cp or the phrases recipe, not {self.training.recipe}")
         if self.corpus.max_per_pair and self.training.method.by_entity_pair:
             raise UserError("--max-per-pair does not apply to the mtb recipe, which takes 8 sentences a pair")
 

@@ -81,6 +81,8 @@ class Snapshots:
         }
 
     def _with_centres(self, stored: StoredModel) -> StoredModel:
+        if stored.matching:  # sentences and phrases already share one space
+            return stored
         model, sentences = RelationModel(stored, str(self.ranks.device)), self.inputs.corpus.sentences
         sample = sentences[
             np.unique(np.linspace(0, len(sentences) - 1, SENTENCES_FOR_CENTRE, dtype=np.int64))

@@ -15,7 +15,7 @@ from relspace.model.encoder.architecture import Architecture
 from relspace.model.encoder.building import Encoder, build_encoder
 from relspace.model.encoder.packed import PackedEncoder
 from relspace.model.encoder.verification import KernelCase, kernel_fault
-from relspace.model.folder.stored import load_model
+from relspace.model.folder.stored import StoredModel, load_model
 from relspace.pretrain.checkpoints import newest_checkpoint
 from relspace.pretrain.corpus.stored import Corpus
 from relspace.pretrain.distributed.ranks import Ranks
@@ -60,15 +60,24 @@ def train(
             f"{job.model} was fine-tuned with the {style.name} marking, and pre-training has only one"
         )
     inputs.corpus.check_tokenizer(stored.vocabulary.tokenizer.fingerprint(), job.model)
-    torch.manual_seed(training.seed)  # a model without a masked-LM head gets the same one on every rank
-    encoder = build_encoder(stored.config, stored.weights, masked_lm=True, dropout=training.dropout)
+    masked_lm = stored.has_masked_lm_head
+    if not masked_lm:  # a random head's gradient would drown the pair loss's
+        training = replace(training, mask_probability=0)
+        tell("the model has no masked-LM head, so it trains without that loss")
+    if training.method.bar:
+        marking = stored.vocabulary.marking.mirror()
+        stored = replace(stored, vocabulary=replace(stored.vocabulary, marking=marking))
+    encoder = build_encoder(stored.config, stored.weights, masked_lm=masked_lm, dropout=training.dropout)
     if training.max_length > encoder.max_length:
         raise UserError(
             f"--max-length {training.max_length} is past the model's limit of {encoder.max_length}"
         )
     check = ThreadPoolExecutor(1).submit(_kernel_fault, job, encoder, ranks.device)  # while DeepSpeed loads
     history = stored.history[:-1] if resumed else stored.history
-    stored = replace(stored, weights={}, history=history, head=None, head_weights={}, centres={})
+    matching = (
+        {"bar": training.method.bar, "temperature": 1 / training.scale} if training.method.bar else None
+    )
+    stored = StoredModel(stored.config, {}, stored.vocabulary, history, matching=matching)
     chunks = ranks.from_main(lambda: _chunk_count(job, inputs.corpus, stored.config, encoder, ranks))
     done = resumed.step if resumed else 0
     tell(f"corpus: {inputs.corpus.summary()}")
@@ -90,6 +99,7 @@ def train(
         training,
         inputs.descriptions,
         Sharding(ranks.rank, ranks.count, chunks),
+        inputs.wordings,
     )
     stream.begin(sampler, range(done, training.steps), job.execution.samplers or (2 if cpus > 2 else 1))
 

@@ -47,6 +47,8 @@ class Space:
         }
 
     def _centre(self, kind: str) -> np.ndarray:
+        if self._model.matches_phrases:  # its sentences and phrases were trained into one space
+            return np.zeros(self._model.dimension, np.float32)
         if kind in self._centres:
             return self._centres[kind].float().numpy()
         return unit(self._raw_reference[kind]).mean(0)

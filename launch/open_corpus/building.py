@@ -13,7 +13,7 @@ from launch.open_corpus.rows import NO_RELATION, Row
 from launch.open_corpus.selection import Leaks, capped, cleaned, merged
 from launch.open_corpus.sources import SOURCES, WORDING_SOURCES
 from launch.open_corpus.unrelated import co_arguments
-from launch.open_corpus.wordings import Wordings
+from launch.open_corpus.wordings import WordingTable
 from relspace.data.instance import Instance
 from relspace.data.json_lines import write_instances
 from relspace.data.overlap import sentence_key
@@ -29,7 +29,7 @@ def build(out: Path, data: Path | None = None) -> dict[str, Any]:
     check_output_folder(out)
     originals = Originals(data or Path(f"{out.resolve()}-originals"), fetch=data is None)
     labels = Labels(originals)
-    wordings = Wordings(labels, originals)
+    wordings = WordingTable(labels, originals)
     stages = _stages(_rows(originals, labels, wordings), wordings)
     trained = _labels_of(stages["train"].values())
     every = sorted({*trained, *_labels_of(stages["held_out"].values())})
@@ -60,7 +60,7 @@ def build(out: Path, data: Path | None = None) -> dict[str, Any]:
     return sources
 
 
-def _rows(originals: Originals, labels: Labels, wordings: Wordings) -> dict[str, list[Row]]:
+def _rows(originals: Originals, labels: Labels, wordings: WordingTable) -> dict[str, list[Row]]:
     sets = {}
     related = set()
     for name, source in SOURCES.items():
@@ -82,7 +82,7 @@ def _rows(originals: Originals, labels: Labels, wordings: Wordings) -> dict[str,
     }
 
 
-def _stages(sets: dict[str, list[Row]], wordings: Wordings) -> Stages:
+def _stages(sets: dict[str, list[Row]], wordings: WordingTable) -> Stages:
     everything = [row for rows in sets.values() for row in rows]
     for row in everything:
         wordings.learn(row)

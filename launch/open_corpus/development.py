@@ -5,7 +5,7 @@ from typing import Any
 
 from launch.open_corpus.labels import Labels
 from launch.open_corpus.selection import capped
-from launch.open_corpus.wordings import Wordings, gist
+from launch.open_corpus.wordings import WordingTable, gist
 from relspace.data.instance import Instance
 
 # Like val_wiki's 16: some that a type gives away, some close to each other, and some vague.
@@ -24,7 +24,7 @@ ROWS_OF_A_RELATION = 300
 
 
 def relations(
-    pairs: Iterable[Instance], labels: Labels, wordings: Wordings, trained: Iterable[str]
+    pairs: Iterable[Instance], labels: Labels, wordings: WordingTable, trained: Iterable[str]
 ) -> dict[str, Any]:
     dropped = sorted({*FEWREL, *REDOCRED})
     entries = {label: wordings.entry(label, first_stage=True) for label in trained}

@@ -8,7 +8,7 @@ from launch.open_corpus.labels import Labels
 from launch.open_corpus.originals import Originals
 from launch.open_corpus.readers.docred import dev_sentences
 from launch.open_corpus.rows import NO_RELATION, Row, detokenised, shuffle_key
-from launch.open_corpus.wordings import Wordings
+from launch.open_corpus.wordings import WordingTable
 from relspace.data.instance import Entity, Instance
 from relspace.data.overlap import Exclusion, sentence_key
 from relspace.data.reading import read_instances
@@ -38,7 +38,7 @@ class Leaks:
         return self._sentences.reason(unlinked) == "sentence"
 
 
-def cleaned(rows: Iterable[Row], source: str, labels: Labels, wordings: Wordings) -> Iterator[Row]:
+def cleaned(rows: Iterable[Row], source: str, labels: Labels, wordings: WordingTable) -> Iterator[Row]:
     for row in map(detokenised, rows):
         (first, second), (head, tail) = row.in_order, row.names
         if (

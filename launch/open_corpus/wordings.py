@@ -22,7 +22,7 @@ MAX_WORDS = 11
 MAX_BORROWED = 6
 _VERBAL_NAME = re.compile(r"(has|is|does|uses|takes|appears|reads|offers|supports|suggests|\w+ed) |\w+s$")
 _FILLERS = frozenset({"is", "was", "are", "were", "a", "an", "the"})
-# Wordings near those of the held-out relations, beyond the ones that the table lists.
+# WordingTable near those of the held-out relations, beyond the ones that the table lists.
 _LIKE_HELD_OUT = re.compile(
     r"\b((member|part)s? of|(re)?marr(y|ie)\w*|wed(s|ded)?|wife|husband|(son|daughter|child) of"
     r"|constellat\w+|(mother|father)(s|ed| of)|(follow|preced|succeed)(s|es|ed|ing)"
@@ -70,7 +70,7 @@ def gist(wording: str) -> str:
     return " ".join(word for word in wording.split() if word not in _FILLERS)
 
 
-class Wordings:
+class WordingTable:
     def __init__(self, labels: Labels, originals: Originals) -> None:
         self._labels = labels
         self._written: dict[str, list[str]] = {}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from relspace.data.instance import Instance
+from relspace.data.wordings import Wordings
 from relspace.errors import UserError
 from relspace.model.inputs.marking import mark
 from relspace.model.inputs.packing import PackedBatch, bounds_of, concatenated_ranges
@@ -13,6 +14,7 @@ from relspace.model.inputs.vocabulary import Vocabulary
 from relspace.pretrain.corpus.stored import Corpus
 from relspace.pretrain.sampling.masking import Masking
 from relspace.pretrain.sampling.pairs import EntityPairs, RelationPairs
+from relspace.pretrain.sampling.phrases import PhraseBatches
 from relspace.pretrain.sampling.randomness import key_of, uniform
 from relspace.pretrain.settings import Training
 
@@ -35,6 +37,8 @@ class RankBatch:
     """Of the whole global batch."""
     rank_bounds: list[int]
     """Rank r has the global rows from `rank_bounds[r]` to `rank_bounds[r + 1]`."""
+    truth: np.ndarray | None = None
+    """In the phrases recipe, as in `PhraseBatch`, whose classes are then the labels."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class Sampler:
         training: Training,
         descriptions: dict[str, Instance],
         split: Sharding,
+        wordings: dict[str, Wordings] | None = None,
     ) -> None:
         self._sentences, self._training, self._split = corpus.sentences, training, split
         self._pairs = pair_source(corpus, training)
@@ -74,30 +79,40 @@ class Sampler:
         labels = list(corpus.relations)
         self._described = np.flatnonzero([label in descriptions for label in labels])
         self._descriptions = vocabulary.tokenizer([descriptions[labels[i]] for i in self._described])
+        self._tokenizer = vocabulary.tokenizer
+        self._phrases = PhraseBatches(corpus, training, wordings or {}) if training.method.bar else None
 
     def batch(self, step: int) -> RankBatch:
-        """Steps count from 0. The pairs come first, then one description for each relation among them."""
-        half, split = self._training.sentences // 2, self._split
-        pairs, labels = self._pairs(step * half + np.arange(half))
-        described = np.flatnonzero(np.isin(self._described, labels))
-        labels = np.concatenate([labels.repeat(2), self._described[described]])
-        sources = np.concatenate([pairs.ravel(), described])
+        """Steps count from 0. The sentences come first, then the words for the relations among them."""
+        split, truth = self._split, None
+        if self._phrases:
+            sources, phrases, labels, truth = self._phrases(step)
+            words = self._tokenizer(phrases)
+        else:
+            half = self._training.sentences // 2
+            pairs, labels = self._pairs(step * half + np.arange(half))
+            described = np.flatnonzero(np.isin(self._described, labels))
+            labels = np.concatenate([labels.repeat(2), self._described[described]])
+            sources, words = pairs.ravel(), self._descriptions[described]
 
         group, parts = self._training.method.group_size or 1, split.ranks * split.chunks
-        bounds = [len(sources) // group * part // parts * group for part in range(parts + 1)]
+        bounds = [(len(sources) + len(words)) // group * part // parts * group for part in range(parts + 1)]
         own = range(split.rank * split.chunks, (split.rank + 1) * split.chunks)
-        chunks = [self._chunk(step, slice(bounds[part], bounds[part + 1]), sources) for part in own]
-        return RankBatch(chunks, labels, bounds[:: split.chunks])
+        chunks = [self._chunk(step, slice(bounds[part], bounds[part + 1]), sources, words) for part in own]
+        return RankBatch(chunks, labels, bounds[:: split.chunks], truth)
 
-    def _chunk(self, step: int, part: slice, sources: np.ndarray) -> MicroBatch:
+    def _chunk(self, step: int, part: slice, sources: np.ndarray, words: Tokenized) -> MicroBatch:
         seed, rows = self._training.seed, np.arange(part.start, part.stop)
-        is_description = rows >= self._training.sentences
-        sentences = self._sentences[sources[rows[~is_description]]]
+        is_description = rows >= len(sources)
+        sentences = self._sentences[sources[part]]
         if is_description.any():
-            sentences = _joined(sentences, self._descriptions[sources[rows[is_description]]])
+            sentences = _joined(sentences, words[rows[is_description] - len(sources)])
         draws = uniform(key_of(seed, "blanks", step), 2 * rows[:, None] + [0, 1])
         blanks = (draws < self._training.blank_probability) | is_description[:, None]
         marked = mark(sentences, self._marking, blanks)
+        if self._phrases:  # a wording with a word hidden may be another relation's
+            end = marked.bounds[len(rows) - is_description.sum()]
+            marked = replace(marked, text_places=marked.text_places[marked.text_places < end])
         masked, targets = self._masking.apply(marked, key_of(seed, "masks", step), rows)
         packed = marked.packed()
         packed = replace(packed, rows=np.concatenate([packed.rows, masked]))

@@ -1,6 +1,7 @@
 """Relations put into words, and the sentences that stand for them."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -35,15 +36,23 @@ HEADERS = (
     ("description", "definition", "meaning", "desc", "explanation", "gloss"),
 )
 # What a relation's entry may hold for other readers.
-OTHER_KEYS = ("wordings", "symmetric")
+OTHER_KEYS = ("wordings", "specific", "symmetric")
 # Wikidata's filler, in FewRel's pid2name.json.
 NO_DESCRIPTION = "No description defined"
+PLACEHOLDER = re.compile(r"(?<![\w-])[XY](?![\w-])")
 
 
 def describe(name: str, description: str = "", label: str | None = None) -> Instance:
-    """The sentence "X name Y . description". Encode it with both names hidden."""
-    text = f"X {name} Y . {description}".rstrip()
-    return Instance(text, Entity(0, 1), Entity(len(name) + 3, len(name) + 4), (label or name,))
+    """The sentence "X name Y . description". Encode it with both names hidden.
+
+    A name such as "Y is the founder of X" places the head and the tail itself."""
+    wording, places = name, PLACEHOLDER.findall(name)
+    if sorted(places) == ["X", "Y"]:
+        head, tail = (found.start() for found in sorted(PLACEHOLDER.finditer(name), key=re.Match.group))
+    else:
+        wording, head, tail = f"X {name} Y", 0, len(name) + 3
+    text = f"{wording} . {description}".rstrip()
+    return Instance(text, Entity(head, head + 1), Entity(tail, tail + 1), (label or name,))
 
 
 def read_descriptions(
@@ -52,8 +61,8 @@ def read_descriptions(
     """From `{label: name}` or `{label: [name, description]}`, as JSON or a dict, or from a table."""
     if isinstance(data, Mapping):
         origin, rows = name, _entries(name, plain(list(data.items())))
-    elif isinstance(source := one_input(data, name), Path) and _is_json_object(source, encoding):
-        origin, rows = str(source), _entries(str(source), _json_entries(source, encoding))
+    elif isinstance(source := one_input(data, name), Path) and is_json_object(source, encoding):
+        origin, rows = str(source), _entries(str(source), json_entries(source, encoding))
     else:
         origin, rows = str(source), _table_rows(source, encoding)
     described: dict[str, Instance] = {}
@@ -85,14 +94,14 @@ def match_descriptions(described: dict[str, Instance], labels: Iterable[str]) ->
     return {renamed.get(key, key): each for key, each in described.items()}
 
 
-def _is_json_object(path: Path, encoding: str | None) -> bool:
+def is_json_object(path: Path, encoding: str | None) -> bool:
     check_file(path)
     if container_of(path) != "text" or plain_suffix(path) in (".jsonl", ".ndjson"):
         return False
     return text_sample(path, encoding).lstrip().startswith("{")
 
 
-def _json_entries(path: Path, encoding: str | None) -> list[tuple[str, Any]]:
+def json_entries(path: Path, encoding: str | None) -> list[tuple[str, Any]]:
     """With every label that the file repeats, which a dict would hide."""
     objects: list[tuple[str, Any]] = []
 

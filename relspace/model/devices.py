@@ -1,6 +1,5 @@
 """Where and in what precision a model runs."""
 
-import os
 from pathlib import Path
 from typing import Literal
 
@@ -30,10 +29,6 @@ def driver_version() -> str | None:
     """NVIDIA's, if it is loaded."""
     path = Path("/sys/module/nvidia/version")
     return path.read_text().strip() if path.exists() else None
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "relspace"
 
 
 def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:

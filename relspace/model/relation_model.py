@@ -8,12 +8,15 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from relspace.data.descriptions import describe
 from relspace.data.instance import Instance
 from relspace.data.reading import as_instances as as_instances
+from relspace.errors import UserError
 from relspace.model.devices import Precision, choose_device, inference_dtype
 from relspace.model.encoder.building import build_encoder
 from relspace.model.encoder.inference import text_vectors
 from relspace.model.folder.stored import StoredModel, load_model
+from relspace.model.vectors import unit
 
 Sentence = str | dict[str, Any] | Instance
 """Text with <e1> and <e2> tags, a record, or an instance."""
@@ -41,7 +44,7 @@ class RelationModel:
         encoder = build_encoder(stored.config, stored.weights)
         dtype = inference_dtype(precision, self.device, encoder.hidden_size)
         self.encoder = encoder.to(self.device, dtype).eval().requires_grad_(False)
-        self.tokenizer = stored.vocabulary.tokenizer
+        self.tokenizer, self.matching = stored.vocabulary.tokenizer, stored.matching
         marking = stored.vocabulary.marking
         self.marking = replace(marking, max_length=min(marking.max_length, encoder.max_length))
 
@@ -74,6 +77,38 @@ class RelationModel:
             part = slice(start, start + SENTENCES_AT_ONCE)
             torch.from_numpy(vectors[part]).copy_(self._encode(instances[part], hide_names))
         return vectors
+
+    @property
+    def matches_phrases(self) -> bool:
+        return self.matching is not None
+
+    def encode_phrases(self, phrases: Iterable[str | Instance]) -> np.ndarray:
+        """A unit vector for each relation that is put into words.
+
+        Args:
+            phrases: What stands between the head and the tail, or a wording with X and Y for them.
+
+        Example:
+            >>> founded_by, founder = model.encode_phrases(["founded by", "Y is the founder of X"])
+        """
+        instances = [describe(each) if isinstance(each, str) else each for each in phrases]
+        return unit(self.encode(instances, hide_names=True))
+
+    def match(self, vectors: np.ndarray, phrases: np.ndarray) -> np.ndarray:
+        """For each sentence and phrase, the logit that the sentence states it, in that direction.
+
+        Args:
+            vectors: From `encode`.
+            phrases: From `encode_phrases`.
+
+        Example:
+            >>> vectors = model.encode(["<e1>Acme</e1> was set up by <e2>Ada Voss</e2>."])
+            >>> model.match(vectors, model.encode_phrases(["founded by", "works for"])) > 0
+            array([[ True, False]])
+        """
+        if self.matching is None:
+            raise UserError("only a model of the phrases recipe, such as relspace-en, has a bar for a match")
+        return (unit(vectors) @ phrases.T - self.matching["bar"]) / self.matching["temperature"]
 
     def _encode(self, instances: Sequence[Instance], hide_names: bool) -> torch.Tensor:
         return text_vectors(self.encoder, self.tokenizer, instances, self.marking, hide_names)

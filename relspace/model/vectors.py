@@ -5,3 +5,8 @@ import numpy as np
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def swapped(vectors: np.ndarray) -> np.ndarray:
+    """With the head's and the tail's halves exchanged: under a mirrored marking, the reversed pairs."""
+    return np.roll(vectors, vectors.shape[-1] // 2, axis=-1)

@@ -16,3 +16,7 @@ def available_cpus() -> int:
         if quota != "max":
             limits.append(int(quota) // int(period))
     return max(1, min(limits))
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "relspace"

@@ -14,6 +14,7 @@ from relspace.pretrain.distributed.placement import RankPlacement
 from relspace.pretrain.distributed.ranks import Ranks
 from relspace.pretrain.engine import MOMENTS, Engine, learning_rate
 from relspace.pretrain.objective import Objective
+from relspace.pretrain.phrase_loss import phrase_loss
 from relspace.pretrain.sampling.sampler import Sampler, Sharding
 from relspace.pretrain.settings import Execution, Training
 from tests.pretrain.corpora import linked_facts, make_corpus, write_facts
@@ -26,6 +27,7 @@ CASES = [
     ("paper", 1, 2, "fp32"),
     ("authors", 2, 2, "fp32"),
     ("mtb", 3, 2, "fp32"),
+    ("phrases", 2, 2, "fp32"),
 ]
 
 
@@ -145,19 +147,20 @@ def expected(linked, model):
 
         def losses_at(step):
             share = sampler.batch(step)
-            (chunk,), count = share.chunks, len(share.labels)
+            (chunk,), count = share.chunks, share.rank_bounds[1]
             sentences = torch.tensor(chunk.packed.ids).split(chunk.packed.lengths.tolist())
             ids = torch.nn.utils.rnn.pad_sequence(sentences, batch_first=True)
             states = stock.bert(ids, attention_mask=ids > 0).last_hidden_state[ids > 0][chunk.packed.rows]
             masked_lm = functional.cross_entropy(stock.cls(states[2 * count :]), torch.tensor(chunk.targets))
             masked_lm *= 2 if recipe == "mtb" else 1
-            return pair_loss(
-                states[: 2 * count].view(count, -1), torch.tensor(share.labels), training
-            ), masked_lm
+            vectors, labels = states[: 2 * count].view(count, -1), torch.tensor(share.labels)
+            if recipe == "phrases":
+                return phrase_loss(vectors, labels, torch.tensor(share.truth), training), masked_lm
+            return pair_loss(vectors, labels, training), masked_lm
 
         return descend(dict(stock.named_parameters()), training, losses_at)
 
-    return {recipe: train_stock(recipe) for recipe in ("cp", "paper", "authors", "mtb")}
+    return {recipe: train_stock(recipe) for recipe in ("cp", "paper", "authors", "mtb", "phrases")}
 
 
 def assert_same_training(found, wanted, start, tolerance):

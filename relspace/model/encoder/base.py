@@ -14,6 +14,8 @@ class Encoder(nn.Module, ABC):
     hidden_size: int
     max_length: int
     """The tokens a sentence may have."""
+    masked_lm: bool
+    """Whether it has the head."""
     verified = False
     """Whether the caller has seen to the check of the kernels. If not, the encoder does on its first pass."""
 

@@ -63,7 +63,7 @@ class PackedEncoder(Encoder):
 
     def __init__(self, model: Architecture, weights: dict[str, Tensor], masked_lm: bool) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.masked_lm = model, masked_lm
         self.hidden_size, self.max_length = model.hidden, model.positions - model.first_position
         self.layout = flat_weights.encoder_layout(model)
         weights = flat_weights.canonical_names(weights, model.prefix)

@@ -22,7 +22,7 @@ class StockEncoder(Encoder):
     ) -> None:
         super().__init__()
         model = _build(config, dropout)
-        self.prefix = model.base_model_prefix
+        self.prefix, self.masked_lm = model.base_model_prefix, masked_lm
         self.pad_id = model.config.pad_token_id or 0
         self.hidden_size = model.config.hidden_size
         table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)

@@ -19,9 +19,10 @@ from pathlib import Path
 import torch
 
 from relspace.kernels import dispatch
-from relspace.model.devices import cache_folder, driver_version
+from relspace.model.devices import driver_version
 from relspace.model.encoder.architecture import Architecture
 from relspace.runtime.atomic import atomic_file
+from relspace.runtime.resources import cache_folder
 
 MOST_SECONDS = 600
 SOURCES = (Path(dispatch.__file__).parent, Path(__file__).parent)

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from relspace.errors import UserError, flag, wording
+from relspace.model import builtin
 from relspace.runtime.manifest import StoredFormat
 
-DEFAULT_ENCODER = "relspace-en"
+DEFAULT_ENCODER = builtin.NAME
 RELEASED_BASE = "google-bert/bert-base-uncased"
 
 MODEL, UNFINISHED = StoredFormat("model", "relspace.json", 2), ".unfinished"
@@ -29,7 +30,9 @@ Needs = Literal["settings", "tokenizer", "weights"]
 
 
 def local_path(source: str | Path, needs: Needs = "weights") -> Path:
-    """The folder or checkpoint file for whatever names a model: one of those, or `hub/name[@revision]`."""
+    """The folder or checkpoint file for whatever names a model: one of those, or a name.
+
+    That is the built-in encoder's, or `hub/name[@revision]`."""
     path = Path(source)
     if path.is_dir():
         if not (path / CONFIG).is_file():
@@ -44,6 +47,8 @@ def local_path(source: str | Path, needs: Needs = "weights") -> Path:
                 raise UserError(f"{path} is a file, but no checkpoint; {flag('model')} takes {kinds}")
     elif path.is_absolute() or str(source).startswith(".") or str(source).partition("@")[0].count("/") > 1:
         raise UserError(f"unknown model {source}: there is no such folder")
+    elif str(source) == DEFAULT_ENCODER:
+        return builtin.folder()
     else:
         return _hub_snapshot(str(source), needs)
     return path
@@ -62,7 +67,8 @@ def files_of(manifest: dict[str, Any]) -> list[str]:
 
 
 def check_model(source: str | Path) -> None:
-    local_path(source, "settings")
+    if str(source) != DEFAULT_ENCODER:
+        local_path(source, "settings")
 
 
 def how_to_train() -> str:

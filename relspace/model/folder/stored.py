@@ -44,6 +44,9 @@ class StoredModel:
     head_weights: dict[str, torch.Tensor] = field(default_factory=dict)
     centres: dict[str, torch.Tensor] = field(default_factory=dict)
     """Mean unit vectors of pre-training's `sentences` and `descriptions`, valid for these weights only."""
+    matching: dict[str, float] | None = None
+    """From the phrases recipe: the cosine `bar` that a sentence must beat to state a phrase, and the
+    `temperature` that turns the margin into a logit. Likewise valid for these weights only."""
 
     @property
     def has_masked_lm_head(self) -> bool:
@@ -70,7 +73,8 @@ def load_model(source: str | Path) -> StoredModel:
         head_weights = load_file(path / HEAD_WEIGHTS) if manifest["head"] else {}
         centres = load_file(path / CENTRES) if manifest["centres"] else {}
         history = manifest["history"] + [{"stage": "fetched from the hub", **origin}] * origin["hub"]
-        return StoredModel(config, weights, vocabulary, history, manifest["head"], head_weights, centres)
+        head, matching = manifest["head"], MODEL.read(path).get("matching")
+        return StoredModel(config, weights, vocabulary, history, head, head_weights, centres, matching)
 
 
 def _check_end(path: Path) -> None:
@@ -128,6 +132,7 @@ def write_model(model: StoredModel, folder: Path) -> None:
         "marking": asdict(model.vocabulary.marking),
         "head": model.head,
         "centres": list(model.centres),
+        "matching": model.matching,
         "history": model.history,
     }
     MODEL.finish(folder, fields)

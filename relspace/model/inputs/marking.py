@@ -1,7 +1,8 @@
 """The one path from tokenised sentences to the encoder's input: markers, blanks and the window."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -82,6 +83,14 @@ class Marking:
             self.head_blank,
             self.tail_blank,
         ]
+
+    @property
+    def mirrored(self) -> bool:
+        """Head and tail are marked alike, so the reversed pair's vector is this one's halves swapped."""
+        return self.style is None and self == self.mirror()
+
+    def mirror(self) -> Self:
+        return replace(self, tail_open=self.head_open, tail_close=self.head_close, tail_blank=self.head_blank)
 
     @property
     def ids(self) -> list[int]:

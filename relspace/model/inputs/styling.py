@@ -64,7 +64,7 @@ def restyle(
     style = Style(name, runs, form.typed, form.mention == "name", form.context, end_token, word_spaces)
     marking = replace(old, style=None if form == Form() and end_token and word_spaces else style)
     vocabulary = replace(model.vocabulary, tokenizer=tokenizer, marking=marking)
-    return _grown(replace(model, vocabulary=vocabulary, centres={}))
+    return _grown(replace(model, vocabulary=vocabulary, centres={}, matching=None))
 
 
 def _type_tokens(form: Form, kind: str) -> list[str]:
