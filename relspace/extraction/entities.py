@@ -1,7 +1,7 @@
 """Finding entities in raw text: from a list of names, with spaCy, or with a hub NER model."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from relspace.data.inputs import Data
 from relspace.data.instance import Entity
 from relspace.data.sentences import split_sentences
 from relspace.errors import UserError
+from relspace.extraction.options import DEFAULT_TAGGER, TextOptions
+from relspace.extraction.values import VALUE_TYPES, with_values
+from relspace.extraction.whole_names import Tagged
 
 Finder = Callable[[list[str]], list[list[Entity]]]
 """For each text, its mentions in order and without overlaps."""
@@ -17,7 +20,15 @@ LONGEST_SENTENCE = 2_000
 NOT_FOR_ENTITIES = ["tagger", "morphologizer", "parser", "senter", "attribute_ruler", "lemmatizer"]
 
 
-def listed_names(names: Data, ignore_case: bool, encoding: str | None = None) -> Finder:
+class EntitySource(NamedTuple):
+    find: Finder
+    types: frozenset[str]
+    """Every type that it can give."""
+    on_request: frozenset[str] = frozenset()
+    """Those that are left out unless they are asked for."""
+
+
+def listed_names(names: Data, ignore_case: bool, encoding: str | None = None) -> EntitySource:
     from relspace.data.facts import read_names, strings
     from relspace.data.names import BLANK_LINE, NameMatcher
 
@@ -54,10 +65,10 @@ def listed_names(names: Data, ignore_case: bool, encoding: str | None = None) ->
             mentions[owner].append(Entity(*span, *known))
         return mentions
 
-    return find
+    return EntitySource(find, frozenset(types.unique().to_pylist()) - {""})
 
 
-def _by_sentence(tag: Callable[[list[str]], Iterable[list[tuple[int, int, str]]]]) -> Finder:
+def _by_sentence(tag: Callable[[list[str]], Iterable[list[Tagged]]]) -> Finder:
     """The tagger gets the sentences shortest first, so that its batches need little padding."""
 
     def find(texts: list[str]) -> list[list[Entity]]:
@@ -89,46 +100,40 @@ def load_spacy(name: str, exclude: list[str]) -> Any:
         raise UserError(f"spaCy has no pipeline {name!r}; run `python -m spacy download {name}`") from None
 
 
-def spacy_pipeline(name: str) -> Finder:
+def spacy_pipeline(name: str) -> EntitySource:
     language = load_spacy(name, NOT_FOR_ENTITIES)
     shared: Any = language.get_pipe("tok2vec") if language.has_pipe("tok2vec") else None
     if shared and not shared.listening_components:
         language.disable_pipe("tok2vec")
-    return _by_sentence(
+    find = _by_sentence(
         lambda sentences: (
             [(span.start_char, span.end_char, span.label_) for span in parsed.ents]
             for parsed in language.pipe(sentences)
         )
     )
+    taggers = [name for name in language.pipe_names if "doc.ents" in language.get_pipe_meta(name).assigns]
+    return EntitySource(find, frozenset(x for name in taggers for x in language.pipe_labels.get(name, ())))
 
 
-def hub_tagger(name: str, device: str | None) -> Finder:
+def hub_tagger(name: str, device: str | None, values: bool = False) -> EntitySource:
+    """With `values`, patterns add dates and amounts."""
     from relspace.model.folder.source import check_model
 
     check_model(name)
-    import transformers
+    from relspace.extraction.tagger import Tagger
 
-    from relspace.model.devices import choose_device, inference_dtype
+    tagger = Tagger(name, device)
+    if not values:
+        return EntitySource(_by_sentence(tagger), frozenset(tagger.types))
+    find = _by_sentence(lambda sentences: map(with_values, sentences, tagger(sentences)))
+    return EntitySource(find, VALUE_TYPES.union(tagger.types), VALUE_TYPES - {"DATE"})
 
-    place = choose_device(device)
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        if not any("TokenClassification" in kind for kind in config.architectures or ()):
-            raise ValueError("it does not classify tokens")
-        dtype = inference_dtype("auto", place, config.hidden_size)
-        tagger = transformers.pipeline(
-            "token-classification", name, device=place, dtype=dtype, aggregation_strategy="first", stride=32
-        )
-    except (OSError, ValueError) as error:
-        raise UserError(f"cannot load {name} as an NER model: {str(error).strip().splitlines()[0]}") from None
-    # Some tokenizers state no limit, and RoBERTa keeps two positions for itself.
-    positions = getattr(config, "max_position_embeddings", 512) - 2
-    tagger.tokenizer.model_max_length = min(tagger.tokenizer.model_max_length, positions)
-    return _by_sentence(
-        lambda sentences: (
-            [(int(span["start"]), int(span["end"]), span["entity_group"]) for span in spans]
-            for spans in tagger(sentences, batch_size=32)
-        )
-    )
+
+def entity_source(
+    options: TextOptions, device: str | None = None, encoding: str | None = None
+) -> EntitySource:
+    if options.names is not None:
+        return listed_names(options.names, options.ignore_case, encoding)
+    if options.spacy:
+        return spacy_pipeline(options.spacy)
+    return hub_tagger(options.ner or DEFAULT_TAGGER, device, values=not options.ner)

@@ -4,7 +4,6 @@ import json
 from dataclasses import replace
 
 import pytest
-import torch
 
 import relspace
 from relspace.apps.cli import main
@@ -50,9 +49,10 @@ def test_candidates_are_the_directed_pairs_of_distinct_entities_in_a_sentence(in
     assert (last.head.id, last.head.type, last.tail.id, last.tail.type) == (None, None, "Q4", "LOC")
 
 
-def test_types_that_no_entity_has_are_pointed_out(inputs, capsys):
-    assert not pairs_of(inputs[0], names=inputs[1], entity_types=("PERSON",))[0]
-    assert "'LOC', 'PER'" in capsys.readouterr().err
+def test_types_match_across_taggers_and_one_that_matches_nothing_is_refused(inputs):
+    assert len(pairs_of(inputs[0], names=inputs[1], entity_types=("PERSON",))[0]) == 4
+    with pytest.raises(relspace.UserError, match=r"'DRUG'.*'LOC', 'ORG', 'PER'"):
+        pairs_of(inputs[0], names=inputs[1], entity_types=("PER", "DRUG"))
 
 
 def test_triples_have_the_classifiers_answers_and_offsets_into_the_document(model, inputs):
@@ -75,20 +75,19 @@ def test_triples_have_the_classifiers_answers_and_offsets_into_the_document(mode
     assert triples[0] not in extract(classifier, candidates, 0)
 
 
-def test_a_bad_document_costs_only_itself(inputs, capsys, monkeypatch):
+def test_a_bad_document_costs_only_itself(inputs, caplog, monkeypatch):
     documents, names = inputs
     good = json.dumps({"text": "Ada met Dr. Bo."}).encode()
     lines = [b'{"text": "cut', good, b'{"text": 7}', b"[7]", b'{"text": "\xff"}', b'{"text": "poison"}', good]
     (documents / "b.jsonl").write_bytes(b"\n".join(lines))
     (documents / "c.txt").write_bytes(b"\xff\xfe\x00")
     (documents / "d.txt").write_text("Ada and Dr. Bo and " * 40 + "so on. Ada saw St. Louis.")
-    find = entities.listed_names(names, False)
-    monkeypatch.setattr(
-        entities, "listed_names", lambda *_: lambda texts: find(texts * (1 // ("poison" not in texts)))
-    )
+    source = entities.listed_names(names, False)
+    poisoned = source._replace(find=lambda texts: source.find(texts * (1 // ("poison" not in texts))))
+    monkeypatch.setattr(entities, "listed_names", lambda *_: poisoned)
     pairs, counts = pairs_of(documents, names=names)
     assert (counts["documents"], counts["bad_documents"], counts["sentences_too_large"]) == (4, 6, 1)
-    assert len(pairs) == 12 + 2 + 2 + 2 and "b.jsonl, line 3" in capsys.readouterr().err
+    assert len(pairs) == 12 + 2 + 2 + 2 and "b.jsonl, line 3" in caplog.text
 
 
 def test_the_command_writes_the_same_triples_everywhere(model, inputs, tmp_path, capsys):
@@ -110,7 +109,7 @@ def test_the_command_names_what_is_missing(model, tiny_bert, inputs, tmp_path, c
     def refusal(model, *words):
         return refusal_of(capsys, "extract", "--model", model, "--text", inputs[0], *words)
 
-    assert "one source of entities" in refusal(model)
+    assert "one source of entities" in refusal(model, "--names", inputs[1], "--spacy", "x")
     assert "no head" in refusal(tiny_bert, "--names", inputs[1])
     assert "does not classify tokens" in refusal(model, "--ner", tiny_bert)
     assert "spacy download absent" in refusal(model, "--spacy", "absent")
@@ -125,19 +124,3 @@ def test_spacy_finds_typed_entities(tmp_path):
     (tmp_path / "a.txt").write_text("It rained 😀. Bill Gates founded Microsoft.")
     pairs, _ = pairs_of(tmp_path, spacy="en_core_web_sm", entity_types=("PERSON", "ORG"))
     assert pairs == [("Bill Gates", "Microsoft"), ("Microsoft", "Bill Gates")]
-
-
-def test_a_token_classifier_gives_whole_words_at_their_offsets(tiny_bert, tmp_path):
-    from transformers import AutoModelForTokenClassification, AutoTokenizer
-
-    tagger = AutoModelForTokenClassification.from_pretrained(tiny_bert, id2label={0: "O", 1: "B-PER"})
-    tagger.classifier.bias.data = torch.tensor([0.0, 100.0])
-    tagger.save_pretrained(tmp_path)
-    AutoTokenizer.from_pretrained(tiny_bert).save_pretrained(tmp_path)
-    texts = ["Ada married Bo. Gates wrote", "", "abc " * 300]  # the last has more tokens than the model takes
-    found = entities.hub_tagger(str(tmp_path), "cpu")(texts)
-    words = [
-        [text[each.start : each.end] for each in mentions]
-        for text, mentions in zip(texts, found, strict=True)
-    ]
-    assert words == [["Ada", "married", "Bo", ".", "Gates", "wrote"], [], ["abc"] * 300]
