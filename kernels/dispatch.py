@@ -34,9 +34,13 @@ def switch_off(cause: str) -> None:
     _faults.append(cause)
 
 
+def has_triton_support(device: torch.device) -> bool:
+    return torch.cuda.get_device_capability(device)[0] >= 8
+
+
 @functools.cache
 def _unmet_need(device: torch.device) -> str | None:
-    if torch.cuda.get_device_capability(device)[0] < 8:
+    if not has_triton_support(device):
         return "Triton supports NVIDIA's GPUs from Ampere on"
     if missing := missing_tool():
         log.warning("this GPU runs without the fast kernels: %s", missing)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from relspace.model.devices import upload
+from relspace.model.devices import inference_dtype, upload
 from relspace.model.encoder.building import Encoder
 from relspace.model.schedule import bias_corrections, share_of_peak
 from relspace.pretrain.distributed.ranks import Ranks
@@ -28,10 +28,8 @@ def learning_rate(training: Training, step: int) -> float:
     return training.lr * share
 
 
-def uses_bf16(execution: Execution, device: torch.device) -> bool:
-    if execution.precision == "auto":
-        return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return execution.precision == "bf16"
+def uses_bf16(execution: Execution, device: torch.device, width: int) -> bool:
+    return inference_dtype(execution.precision, device, width) == torch.bfloat16
 
 
 class ChunkModel(nn.Module):
@@ -68,7 +66,7 @@ class Engine:
         weights = {name: parameter.detach().clone() for name, parameter in encoder.named_parameters()}
         model = ChunkModel(encoder).to(ranks.device).train()
         self._adam = torch.optim.AdamW(encoder.parameter_groups(training.weight_decay), 0, BETAS, fused=True)
-        config = deepspeed_config(execution, ranks, chunks)
+        config = deepspeed_config(execution, ranks, chunks, encoder.hidden_size)
         self._engine = deepspeed.initialize(model=model, optimizer=self._adam, config=config)[0]
         self._scatter(weights)  # DeepSpeed makes its fp32 copy after rounding to bf16
         self._create_moments()
@@ -141,8 +139,8 @@ class Engine:
                 getattr(self._access, f"safe_set_{scope}_fp32_param")(parameter, value)
 
 
-def deepspeed_config(execution: Execution, ranks: Ranks, chunks: int) -> dict[str, Any]:
-    bf16, stage = uses_bf16(execution, ranks.device), execution.stage_for(ranks.count * chunks)
+def deepspeed_config(execution: Execution, ranks: Ranks, chunks: int, width: int) -> dict[str, Any]:
+    bf16, stage = uses_bf16(execution, ranks.device, width), execution.stage_for(ranks.count * chunks)
     return {
         "train_micro_batch_size_per_gpu": 1,  # only DeepSpeed's own counters read it
         "managed_gradient_accumulation": False,

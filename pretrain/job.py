@@ -24,6 +24,8 @@ from relspace.runtime.redirection import redirect_output
 
 def run_job(job: PretrainingJob) -> None:
     """Be the rank that a launcher asks for. Without a launcher, be the first and start the others."""
+    if os.environ.get("DS_ACCELERATOR") == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the launcher overwrites an empty one
     place = RankPlacement.from_launcher()
     if place and place.rank:
         _follow(job, place)

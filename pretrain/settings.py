@@ -153,7 +153,7 @@ class Execution:
     """DeepSpeed ZeRO stage: 1, or with several ranks or chunks 2, which reduces the gradients during
     the backward pass. Stage 3 runs without CUDA graphs."""
     precision: Literal["auto", "bf16", "fp32"] = "auto"
-    """bf16 on a GPU that has it, otherwise fp32."""
+    """bf16 where the device has it, though on a CPU only for a model at least 256 wide."""
     chunk_size: int | None = None
     """Sentences that a rank encodes at once. A larger share is trained by gradient caching.
     Found from the GPU's memory by default."""

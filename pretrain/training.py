@@ -1,7 +1,6 @@
 """Assembles one rank's training: the model, Ray, the samplers and the engine."""
 
 import math
-import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
@@ -50,9 +49,7 @@ def train(
         if ranks.is_main:
             print(message, file=terminal, flush=True)
 
-    training, cpus = job.training, ranks.cpus_per_rank()
-    if "OMP_NUM_THREADS" not in os.environ:
-        torch.set_num_threads(cpus)
+    training, cpus = job.training, ranks.share_cpus()
     resumed = ranks.from_main(lambda: newest_checkpoint(job.out, tell))
     stored = load_model(resumed.folder if resumed else job.model)
     if style := stored.vocabulary.marking.style:
@@ -119,7 +116,7 @@ def train(
 def _kernel_fault(job: PretrainingJob, encoder: Encoder, device: torch.device) -> str | None:
     if device.type != "cuda":
         return None
-    dtype = torch.bfloat16 if uses_bf16(job.execution, device) else torch.float32
+    dtype = torch.bfloat16 if uses_bf16(job.execution, device, encoder.hidden_size) else torch.float32
     model = (
         encoder.model
         if isinstance(encoder, PackedEncoder)
@@ -137,7 +134,7 @@ def _chunk_count(
     if ranks.device.type == "cuda" and not job.execution.chunk_size:
         tokens = min(job.training.max_length, len(corpus.sentences.tokens) / len(corpus.sentences) + 6)
         units = config.get("hidden_size", 1024) * config.get("num_hidden_layers", 24)
-        bytes_each = 2 if uses_bf16(job.execution, ranks.device) else 4
+        bytes_each = 2 if uses_bf16(job.execution, ranks.device, encoder.hidden_size) else 4
         # From the card's size, not what is free now, so that a resumed run splits its batches as before.
         state = STATE_BYTES_PER_PARAMETER * sum(parameter.numel() for parameter in encoder.parameters())
         memory = torch.cuda.get_device_properties(ranks.device).total_memory

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from relspace.api.corpora import align as align
     from relspace.api.corpora import download as download
     from relspace.api.corpora import prepare as prepare
+    from relspace.api.diagnosing import doctor as doctor
     from relspace.api.episodes import fewshot as fewshot
     from relspace.api.indexing import add_to_index as add_to_index
     from relspace.api.indexing import build_index as build_index
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 JOBS = {
     "classifying": ("evaluate", "predict", "score"),
     "corpora": ("align", "download", "prepare"),
+    "diagnosing": ("doctor",),
     "episodes": ("fewshot",),
     "indexing": ("add_to_index", "build_index", "open_index", "remove_from_index"),
     "models": ("export", "load", "open_glore"),

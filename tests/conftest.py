@@ -7,7 +7,10 @@ from hypothesis import settings
 
 from tests.tiny_models import write_tiny_model
 
-if not torch.cuda.is_available():
+HAS_GPU = torch.cuda.is_available()
+if HAS_GPU:
+    torch.cuda.init()  # CUDA reads its visible devices once, which must not be in a test that hides them
+else:
     os.environ["TRITON_INTERPRET"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -20,8 +23,20 @@ def kernels_are_trusted(monkeypatch):
     monkeypatch.setattr("relspace.model.encoder.base.Encoder.verified", True)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Only `gpu` tests see a GPU, and those of the kernels, which otherwise take Triton's interpreter."""
+    of_kernels = item.path.parent.name == "kernels" or hasattr(getattr(item, "module", None), "DEVICE")
+    with pytest.MonkeyPatch.context() as patch:
+        if HAS_GPU and not (of_kernels or item.get_closest_marker("gpu")):
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")
+            patch.setattr(torch.cuda, "is_available", lambda: False)
+            patch.setattr(torch.cuda, "device_count", lambda: 0)
+        return (yield)
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+    if item.get_closest_marker("gpu") and not HAS_GPU:
         pytest.skip("needs a CUDA device")
 
 

@@ -15,7 +15,7 @@ PACKAGE = Path(__file__).parents[1] / "relspace"
 PUBLIC = "the package's own functions"
 SHARED = {"errors", "kernels", "data", "model", "metrics", "runtime"}
 STAGES = {"pretrain", "finetune", "retrieval"}
-BUILT_ON_STAGES = {"glore", "extraction"}
+BUILT_ON_STAGES = {"diagnosis", "glore", "extraction"}
 MAY_IMPORT = {
     "kernels": {"kernels"},
     **dict.fromkeys(("data", "model", "metrics", "runtime"), SHARED),

@@ -1,5 +1,6 @@
 """Rows on pre-training: the step, a short job from start to end, the fused kernels, and the sampler."""
 
+import json
 import multiprocessing
 import statistics
 import time
@@ -20,6 +21,7 @@ from benchmarks.timing import clocked, median_time, seconds_per_step
 from relspace.kernels.contrastive import contrastive_loss
 from relspace.model.encoder import packed
 from relspace.model.encoder.building import build_encoder
+from relspace.model.folder.source import CONFIG
 from relspace.model.folder.stored import load_model, load_vocabulary
 from relspace.pretrain.corpus.stored import Corpus
 from relspace.pretrain.engine import ChunkModel, learning_rate, uses_bf16
@@ -51,7 +53,8 @@ class Workload:
         steps = bench.sized(work.steps, packed.FEWEST_STEPS_FOR_GRAPHS)
         self.training = Training(steps=steps, batch_size=self.batch, max_length=work.limit)
         self.folder, self.corpus = bench.model(work.model), bench.corpus(work.data, work.model)
-        self.dtype = torch.bfloat16 if uses_bf16(Execution(), bench.device) else torch.float32
+        width = json.loads((self.folder / CONFIG).read_bytes())["hidden_size"]
+        self.dtype = torch.bfloat16 if uses_bf16(Execution(), bench.device, width) else torch.float32
         self.sampler_arguments = (self.corpus, load_vocabulary(self.folder), self.training, {}, Sharding())
         self.sampler = Sampler(*self.sampler_arguments)
         self.shares = [self.sampler.batch(step) for step in range(bench.sized(READY_BATCHES, 2))]

@@ -1,5 +1,6 @@
 """The processes of one job, and what they tell each other."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -72,9 +73,13 @@ class Ranks:
         dist.all_reduce(summed, group=self.control)
         return summed.tolist()
 
-    def cpus_per_rank(self) -> int:
+    def share_cpus(self) -> int:
+        """Gives torch this rank's share of its node's CPUs, unless the user has chosen. Returns the share."""
         leaders = self.gather(self.rank - self.local_rank)
-        return max(1, available_cpus() // leaders.count(self.rank - self.local_rank))
+        cpus = max(1, available_cpus() // leaders.count(self.rank - self.local_rank))
+        if "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(cpus)
+        return cpus
 
     def gather_rows(self, own: Tensor, bounds: list[int]) -> Tensor:
         """Every rank's rows, in order. Shares may differ in size."""

@@ -1,9 +1,12 @@
 import json
+from pathlib import Path
 
 from relspace.data.options import ReadOptions
 from relspace.pretrain.corpus.prepare import prepare
 from relspace.pretrain.corpus.selection import Selection
 from relspace.pretrain.settings import CorpusOptions
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def make_corpus(data, model, out, labelled=True, **options):

@@ -21,6 +21,8 @@ LAUNCH = Path(__file__).parents[2] / "launch"
 PROGRAMS = Path(sys.executable).parent
 PATIENCE = 400
 TIMINGS = ("sentences_per_second", "data_wait")
+CPU_SETTINGS = {"CUDA_VISIBLE_DEVICES": "", "DS_ACCELERATOR": "cpu"}
+GPU_SETTINGS = {"DS_ACCELERATOR": "cuda"}
 
 
 def free_port():
@@ -31,7 +33,7 @@ def free_port():
 
 def launcher(ranks):
     options = ["--num_gpus", ranks, "--master_addr", "127.0.0.1", "--master_port", free_port()]
-    return ["deepspeed", *options, LAUNCH / "pretrain.sh"]
+    return [sys.executable, "-m", "deepspeed.launcher.runner", *options, LAUNCH / "pretrain.sh"]
 
 
 def wait_until(condition, what):
@@ -46,12 +48,12 @@ def wait_until(condition, what):
 class Process:
     """A command in its own process group. Its descendants are known by a mark in their environment."""
 
-    def __init__(self, *words, **environment):
+    def __init__(self, *words, gpu=False, **environment):
         self.mark = secrets.token_hex(8)
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         settings = {"PATH": f"{PROGRAMS}:{os.environ['PATH']}", "OMP_NUM_THREADS": "1", "TEST_JOB": self.mark}
         # Ray rewrites its workers' titles over their environment unless told not to.
-        settings |= {"SPT_NOENV": "1", "CUDA_VISIBLE_DEVICES": ""}
+        settings |= {"SPT_NOENV": "1"} | (GPU_SETTINGS if gpu else CPU_SETTINGS)
         self.popen = subprocess.Popen(
             list(map(str, words)),
             stdin=subprocess.DEVNULL,

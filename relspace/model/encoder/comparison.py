@@ -1,10 +1,9 @@
 """Each operation and the graphed encoder on a device, against float32 PyTorch on the CPU."""
 
 import copy
-import json
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +18,6 @@ from relspace.model.encoder.packed import PackedEncoder
 from relspace.model.encoder.verification import KernelCase
 from relspace.model.inputs.packing import PackedBatch, bounds_of
 
-TOLERANCES = {"float32": 2e-3, "float16": 0.02, "bfloat16": 0.06}
 LENGTHS = np.array([9, 30, 4, 70, 21, 64, 12, 33])
 WORDS, MASKED_ROWS = 1002, 16
 # It drops nothing, yet takes the very kernels that a job with dropout takes.
@@ -56,26 +54,23 @@ def relative_errors(case: KernelCase) -> Iterator[tuple[str, float]]:
             found = _encoder_results(encoders[True].train(training))
         yield (
             "the encoder and masked-LM loss in training" if training else "the encoder",
-            _error(found, expected),
+            largest_error(found, expected),
         )
     if case.training:
         operations: dict[str, Operation] = {"the contrastive loss": _contrastive, "AdamW": _adamw}
         for name, operation in operations.items():
-            yield name, _error(operation(device, dtype), operation(CPU, torch.float32))
+            yield name, largest_error(operation(device, dtype), operation(CPU, torch.float32))
         noise = Dropout(0.25, torch.tensor(1).to(device))
         factors = dropout(torch.ones(2**20 // case.hidden, case.hidden, device=device), noise)
         moments = torch.stack([factors.mean(), (factors > 0).float().mean()])
-        yield "dropout", _error([moments], [torch.tensor([1, 1 - noise.rate])])
+        yield "dropout", largest_error([moments], [torch.tensor([1, 1 - noise.rate])])
 
 
-def find_fault(case: KernelCase) -> str | None:
-    for name, error in relative_errors(case):
-        if not error <= TOLERANCES[case.compute_dtype]:
-            return f"{name} differs from PyTorch's result by {error:.1%}"
-    return None
+def compare(**case: Any) -> dict[str, float]:
+    return dict(relative_errors(KernelCase(**case)))
 
 
-def _error(found: list[Tensor], expected: list[Tensor]) -> float:
+def largest_error(found: list[Tensor], expected: list[Tensor]) -> float:
     pairs = zip(found, expected, strict=True)
     return float(
         torch.stack([(ours.detach().cpu() - exact).norm() / exact.norm() for ours, exact in pairs]).max()
@@ -116,7 +111,3 @@ def _adamw(device: torch.device, dtype: torch.dtype) -> list[Tensor]:
     state = AdamWState(master, first, second.abs())
     adamw_step(state, weights, gradient, master.new_full((), 2), AdamWStep(3, 1.0, (0.5, 0.75), 1e-8, 0.25))
     return [*state, weights]
-
-
-if __name__ == "__main__":
-    print(json.dumps(find_fault(KernelCase(**json.loads(sys.argv[1])))))

@@ -8,9 +8,6 @@ import functools
 import hashlib
 import json
 import logging
-import os
-import subprocess
-import sys
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
@@ -22,9 +19,12 @@ from relspace.kernels import dispatch
 from relspace.model.devices import driver_version
 from relspace.model.encoder.architecture import Architecture
 from relspace.runtime.atomic import atomic_file
+from relspace.runtime.isolation import IsolatedError, call_isolated
 from relspace.runtime.resources import cache_folder
 
+COMPARISON = "relspace.model.encoder.comparison:compare"
 MOST_SECONDS = 600
+TOLERANCES = {"float32": 2e-3, "float16": 0.02, "bfloat16": 0.06}
 SOURCES = (Path(dispatch.__file__).parent, Path(__file__).parent)
 
 log = logging.getLogger(__name__)
@@ -62,29 +62,33 @@ def verify(case: KernelCase) -> None:
         dispatch.switch_off(fault)
 
 
-def kernel_fault(case: KernelCase, *, afresh: bool = False) -> str | None:
+def kernel_fault(case: KernelCase) -> str | None:
     """What is wrong with the kernels, if anything. A crash, whose cause may pass, is not remembered."""
-    for covering in () if afresh else (case, replace(case, training=True)):
+    for covering in (case, replace(case, training=True)):
         with suppress(OSError, ValueError, KeyError):
             fault = json.loads(_record_of(covering).read_bytes())["fault"]
             if fault is None or covering == case:
                 return fault
-    command = [sys.executable, "-P", "-m", "relspace.model.encoder.comparison", json.dumps(asdict(case))]
-    paths = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     try:
-        done = subprocess.run(
-            command, env=os.environ | paths, capture_output=True, text=True, timeout=MOST_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        return f"their check did not end within {MOST_SECONDS} seconds"
-    if done.returncode:
-        lines = done.stderr.strip().splitlines() or ["no message"]
-        cause = next((line for line in reversed(lines) if "Error" in line), lines[-1])
-        return f"their check ended with status {done.returncode} ({cause.strip()})"
-    fault = json.loads(done.stdout.splitlines()[-1])
-    with suppress(OSError), atomic_file(_record_of(case)) as record:  # the home folder may be read-only
-        record.write_text(json.dumps({"fault": fault}))
-    return fault
+        return fault_among(measure_errors(case), case)
+    except IsolatedError as error:
+        return f"their check {error}"
+
+
+def measure_errors(case: KernelCase) -> dict[str, float]:
+    """Each operation's relative error, measured afresh. A GPU's verdict replaces the remembered one."""
+    (errors,) = call_isolated(COMPARISON, asdict(case), seconds=MOST_SECONDS)
+    if case.device != "cpu":
+        with suppress(OSError), atomic_file(_record_of(case)) as record:  # the home folder may be read-only
+            record.write_text(json.dumps({"fault": fault_among(errors, case)}))
+    return errors
+
+
+def fault_among(errors: dict[str, float], case: KernelCase) -> str | None:
+    for name, error in errors.items():
+        if not error <= TOLERANCES[case.compute_dtype]:
+            return f"{name} differs from PyTorch's result by {error:.1%}"
+    return None
 
 
 def _record_of(case: KernelCase) -> Path:
