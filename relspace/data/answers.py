@@ -1,5 +1,6 @@
 """Answer files: an id, then its label or labels, on each line."""
 
+import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -32,7 +33,7 @@ def _is_unknown_header(rows: list[Row]) -> bool:
     first, *others = (cells for _, cells in rows)
     numbered = [any(map(str.isdigit, cells[0])) for cells in (first, *others)]
     return (
-        bool(others)
+        bool(others and first[0])
         and numbered == [False] + [True] * len(others)
         and all(x[1:2] != first[1:2] for x in others)
     )
@@ -72,6 +73,7 @@ def read_answers(
     rows = list(unread)
     if rows and header is None and isinstance(source, Path) and _is_unknown_header(rows):
         header = trimmed(rows.pop(0)[1])
+        logging.getLogger(__name__).warning(f"{origin.at(line)}: {quote(header)} is taken as the header")
     widest = max((len(trimmed(cells)) for _, cells in rows), default=0)
     ids: int | None = None if isinstance(source, Items) and widest == 1 else 0
     columns = list(range(ids is not None, widest))

@@ -83,7 +83,7 @@ def open_text(
 def undecodable(path: Path, line: int, encoding: str | None) -> UndecodableError:
     return UndecodableError(
         f"{path}, line {line}: not {encoding or 'UTF-8'} text; save the file as UTF-8, "
-        f"or name its encoding, as in {flag('encoding', 'cp1252')}"
+        f"or name its encoding, as in {flag('encoding', 'cp1252')} or {flag('encoding', 'utf-16')}"
     )
 
 

@@ -17,7 +17,7 @@ from relspace.errors import UserError, flag
 # Usual names, compared by their letters and digits alone. Of several present, the first listed wins.
 WORD_LISTS = ("token", "tokens", "words")
 TEXT = (
-    *("text", "sentence", "sent", "token", "tokens", "markedtext", "sentencetext"),
+    *("text", "sentence", "sent", "token", "tokens", "markedtext", "sentencetext", "senttext"),
     *("context", "content", "input", "words", "문장", "句子", "文本"),
 )
 LABEL = (
@@ -29,7 +29,7 @@ ROW_ID = ("id", "guid", "uid")
 ROLES = (
     *(("head", "tail"), ("h", "t"), ("subject", "object"), ("subj", "obj"), ("sub", "obj")),
     *(("e1", "e2"), ("entity1", "entity2"), ("ent1", "ent2"), ("arg1", "arg2"), ("source", "target")),
-    *(("주어", "목적어"), ("实体1", "实体2"), ("头实体", "尾实体")),
+    *(("em1", "em2"), ("주어", "목적어"), ("实体1", "实体2"), ("头实体", "尾实体")),
 )
 _UNITS = ("", "idx", "index", "offset", "pos", "char", "token", "word", "byte")
 ENTITY_FIELDS = {
@@ -137,14 +137,16 @@ def _entities(header: tuple[str, ...], options: ReadOptions) -> list[EntityColum
 
 def _no_entities(header: Sequence[str], records: Sequence[dict[str, Any]], text: str) -> UserError:
     """Advises options only where the rows have columns that they could name."""
-    plain = [key for key in header if key != text and not any(type(x.get(key)) is dict for x in records)]
-    plain = [key for key in plain if not any("{" in cell_text(x.get(key))[:2] for x in records)]
-    plain = [key for key in plain if bare(key) not in (*LABEL, *ROW_ID)]
-    if len(plain) > 1:
+
+    def could_locate(key: str) -> bool:
+        cells = ((cell_text(x.get(key)).strip(), cell_text(x.get(text))) for x in records)
+        return any(_NUMBERS.fullmatch(a) or (bare(a) and bare(a) in bare(b)) for a, b in cells)
+
+    if sum(could_locate(key) for key in header if key != text and bare(key) not in (*LABEL, *ROW_ID)) > 1:
         advice = (
             f"name them with {flag('head_column')} and {flag('tail_column')}, or {flag('offset_columns')}"
         )
-    elif any(type(value) in (list, dict) for value in records[0].values()):
+    elif len(header) > 3 or any(type(value) in (list, dict) for value in records[0].values()):
         advice = f"the first row is {quote(records[0])}, in no layout that is known"
     else:
         advice = "mark them with <e1> and <e2>, or find them in the raw text with `relspace extract`"

@@ -20,6 +20,7 @@ from relspace.data.inputs import Items, Origin, peek
 from relspace.data.json_stream import grouped_json_values
 from relspace.data.marked_text import is_marked
 from relspace.data.options import ReadOptions
+from relspace.data.rdf import is_rdf
 from relspace.data.report import explain
 from relspace.errors import UserError
 
@@ -136,6 +137,8 @@ def open_source(source: Path | Items, options: ReadOptions) -> RowSource | None:
         return _item_source(source, options)
     if found := standoff.file_set_source(source, options):
         return found
+    if is_rdf(source):
+        raise UserError(f"{source} holds facts, not sentences; `relspace align` finds them in your documents")
     container = container_of(source)
     if container == "text":
         return _text_source(source, options)

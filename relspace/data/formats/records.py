@@ -97,7 +97,9 @@ def _swapped(record: Record, counts: Counts, parse: Parser, column: str) -> Sequ
 
 def recognise(sample: Sequence[Any], options: ReadOptions) -> tuple[str | None, Parser]:
     """The format's name, unless it is a plain table, and its parser."""
-    votes = [named_format(record, options) for record in sample[:VOTERS]]
+    # An empty list of relations shows nothing of its format.
+    telling = [x for x in sample if type(x) is not dict or [] not in map(x.get, tools.RELATION_LISTS)]
+    votes = [named_format(record, options) for record in (telling or sample)[:VOTERS]]
     name = next(filter(None, votes), None) if votes.count(None) * 2 <= len(votes) else None
     if "REBEL" in votes:  # an abstract without triples shows nothing of its format
         name = "REBEL"

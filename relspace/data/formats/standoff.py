@@ -77,7 +77,11 @@ def _brat(row: tuple[str, str, list[str]], counts: Counts) -> list[AnnotatedText
         elif not (rest and key[:1] in "AMN#"):  # attributes, links and notes
             raise UserError(f"{quote(line.strip())} is no line of brat's")
     relations = [(triggers.get(str(h), h), triggers.get(str(t), t), label) for h, t, label in relations]
-    return [AnnotatedText([(0, text)], entities, relations, name)]
+    # Git and editors change line ends and the byte order mark, which the offsets may or may not count.
+    forms = [mark + each for each in (text, text.replace("\r\n", "\n")) for mark in ("", " ")]
+    pieces = [piece for each in entities for piece in each.pieces if piece[2]]
+    fitting = (x for x in forms if all(x[int(start) : int(end)] == words for start, end, words in pieces))
+    return [AnnotatedText([(0, next(fitting, text))], entities, relations, name)]
 
 
 def _brat_rows(path: Path, encoding: str | None) -> Rows:

@@ -16,7 +16,7 @@ from relspace.data.formats.annotated import (
     pair_up,
 )
 from relspace.data.formats.columns import LABEL, TEXT, flagged
-from relspace.data.formats.flat_records import FlatParser, text_in
+from relspace.data.formats.flat_records import IN_TEXT, FlatParser, text_in
 from relspace.data.formats.source import Counts, Parser
 from relspace.data.instance import Instance
 from relspace.data.json_lines import Record
@@ -28,10 +28,17 @@ from relspace.data.spans import join_words
 from relspace.data.tables import find_column
 from relspace.errors import UserError, flag
 
-TRIPLE_LISTS = {"triple_list": "CasRel", "spo_list": "DuIE"} | dict.fromkeys(
-    ("triples", "triplets", "relation_list"), "triples"
-)
-TOOL_KEYS = {"annotations", "completions", "spans", "tokens", "passages", *TRIPLE_LISTS}
+TRIPLE_LISTS = {
+    "triple_list": "CasRel",
+    "spo_list": "DuIE",
+    "relationMentions": "CoType",
+    **dict.fromkeys(("triples", "triplets", "relation_list"), "triples"),
+}
+# These hold triples in some files, and labels or links in others.
+RELATION_LISTS = ("relations", "relation")
+TOOL_KEYS = {"annotations", "completions", "result", "spans", "tokens", "passages", *TRIPLE_LISTS}
+TPLINKER_KEYS = {"subj_char_span": "subject_span", "obj_char_span": "object_span"}
+LINK_ENDS = (("from_id", "to_id"), ("head", "tail"), ("source", "target"), ("subject", "object"))
 UNNAMED_RELATION = "related"
 # Tools that run in a browser may count UTF-16 units.
 IN_BROWSER = readings("char", "utf16", ends=["exclusive"], starts=[0])
@@ -41,14 +48,33 @@ RELATION_NOTES = ("type", "relation", "novel", "score", "confidence", "evidence"
 TAIL_ROLE = re.compile(r"tail|obj(ect)?|target|to|.*2", re.IGNORECASE)
 
 
-def _doccano(record: Record, _: Counts) -> list[AnnotatedText]:
-    entities = [
-        Annotation(each["id"], [(each["start_offset"], each["end_offset"], None)], each.get("label"))
-        for each in record["entities"]
+def _value(record: Record, *keys: str) -> Any:
+    return record[next((key for key in keys if key in record), keys[0])]
+
+
+def _link_ends(relation: Record) -> tuple[Any, Any]:
+    head, tail = next((keys for keys in LINK_ENDS if keys[0] in relation), LINK_ENDS[0])
+    return relation[head], relation[tail]
+
+
+def _linked(record: Record, _: Counts, options: ReadOptions, in_words: bool) -> list[AnnotatedText]:
+    """Entities with offsets, and relations between their ids or, as in SpERT, their places in the list."""
+    text, words = join_words(record["tokens"]) if in_words else (record[_text_key(record, options)], None)
+    relations: list[Relation] = [
+        (*_link_ends(each), _value(each, "type", "label", "relation"))
+        for each in record.get("relations") or ()
     ]
-    relations = [(each["from_id"], each["to_id"], each["type"]) for each in record.get("relations") or ()]
-    labelled = "relations" in record
-    return [AnnotatedText([(0, record["text"])], entities, relations if labelled else None, record.get("id"))]
+    by_place = in_words and not any(type(head) is str for head, _, _ in relations)
+    entities = [
+        Annotation(
+            number if by_place else each.get("id", number),
+            [(_value(each, "start_offset", "start"), _value(each, "end_offset", "end"), each.get("text"))],
+            each.get("label", each.get("type")),
+        )
+        for number, each in enumerate(record["entities"])
+    ]
+    stated, name = relations if "relations" in record else None, record.get("orig_id", record.get("id"))
+    return [AnnotatedText([(0, text)], entities, stated, name, words, is_sentence=in_words)]
 
 
 def _prodigy(record: Record, counts: Counts) -> list[AnnotatedText]:
@@ -88,6 +114,8 @@ def _text_key(data: Record, options: ReadOptions) -> str:
 
 def _label_studio(task: Record, counts: Counts, options: ReadOptions) -> list[AnnotatedText]:
     """The annotations that are marked as ground truth, or else every annotator's."""
+    if "result" in task:  # cloud storage gets a file for each annotation
+        task = task["task"] | {"annotations": [task]}
     done = [x for x in task.get("annotations") or task.get("completions") or () if not x.get("was_cancelled")]
     done = [each for each in done if each.get("ground_truth")] or done
     counts["rejected"] += not done
@@ -113,32 +141,21 @@ def _label_studio(task: Record, counts: Counts, options: ReadOptions) -> list[An
     return documents
 
 
-def _spert(record: Record, _: Counts) -> list[AnnotatedText]:
-    text, words = join_words(record["tokens"])
-    entities = [
-        Annotation(number, [(each["start"], each["end"], None)], each.get("type"))
-        for number, each in enumerate(record["entities"])
-    ]
-    relations = [(each["head"], each["tail"], each["type"]) for each in record.get("relations") or ()]
-    labelled, name = "relations" in record, record.get("orig_id")
-    return [
-        AnnotatedText([(0, text)], entities, relations if labelled else None, name, words, is_sentence=True)
-    ]
-
-
 def _glirel(record: Record, _: Counts) -> list[AnnotatedText]:
     text, words = join_words(record["tokenized_text"])
     entities: dict[Any, Annotation] = {}
 
     def key_of(start: Any, end: Any, kind: Any = None, name: str | None = None) -> Any:
-        entities.setdefault((start, end), Annotation((start, end), [(start, end, name)], kind))
+        entities.setdefault((start, end, name), Annotation((start, end), [(start, end, name)], kind))
         return start, end
 
     for entity in record["ner"]:
         key_of(*entity[:4])
     relations: list[Relation] = []
     for each in record.get("relations") or ():
-        head, tail = (key_of(*[*each[x]["position"], each[x].get("type")]) for x in ("head", "tail"))
+        head, tail = (
+            key_of(*[*x["position"], x.get("type"), x.get("mention")]) for x in (each["head"], each["tail"])
+        )
         relations.append((head, tail, each["relation_text"]))
     labelled = "relations" in record
     return [
@@ -209,7 +226,7 @@ def bioc(document: Record, counts: Counts) -> Sequence[AnnotatedText]:
 def _triple_rows(record: Record, options: ReadOptions) -> Iterator[Record]:
     """Each triple beside its text, as the row of a table."""
     text = record[_text_key(record, options)]
-    for triple in next(record[key] for key in (*TRIPLE_LISTS, "relations") if key in record) or ():
+    for triple in next(record[key] for key in (*TRIPLE_LISTS, *RELATION_LISTS) if key in record) or ():
         if type(triple) is list and len(triple) == 3:
             yield {"text": text, **dict(zip(("subject", "predicate", "object"), triple, strict=True))}
         elif type(triple) is not dict:
@@ -221,7 +238,8 @@ def _triple_rows(record: Record, options: ReadOptions) -> Iterator[Record]:
                 yield triple | {"text": text, "predicate": label, "object": name, "object_type": kind}
         else:
             has_label = find_column(list(triple), LABEL)
-            yield triple | {"text": text} | ({} if has_label else {"label": triple.get("type")})
+            row = {TPLINKER_KEYS.get(key, key): value for key, value in triple.items()}
+            yield row | {"text": text} | ({} if has_label else {"label": triple.get("type")})
 
 
 def _triple_parser(name: str, records: Sequence[Record], options: ReadOptions) -> Parser:
@@ -249,15 +267,30 @@ def _triple_parser(name: str, records: Sequence[Record], options: ReadOptions) -
     return parse
 
 
+def _is_triple(item: Any) -> bool:
+    if type(item) is list:
+        return [type(part) for part in item] == [str, str, str]
+    return type(item) is dict and type(item.get("head", item.get("subject"))) in (str, dict)
+
+
 def format_of(record: Record, lists: set[str]) -> str | None:
     """`lists` are the keys of the record that hold lists."""
 
     def starts_with(key: str, field: str) -> bool:
         return key in lists and all(type(each) is dict and field in each for each in record[key][:1])
 
+    def links_entities() -> bool:
+        ids = [each.get("id") for each in record["entities"] if type(each) is dict]
+        ends = (x.get(key) for x in record["relations"][:1] if type(x) is dict for key, _ in LINK_ENDS)
+        return not record["relations"] or any(type(end) is int or (end and end in ids) for end in ends)
+
     if type(record.get("data")) is dict and not lists.isdisjoint(("annotations", "completions")):
         return "Label Studio"
-    if "passages" in lists or starts_with("documents", "passages"):
+    if "result" in lists and type(record.get("task")) is dict:
+        return "Label Studio"
+    if {"annotator", "annotation_id"} <= record.keys() and any(starts_with(x, "labels") for x in lists):
+        raise UserError("Label Studio leaves the relations out of JSON-MIN; export the project as JSON")
+    if starts_with("passages", "offset") or starts_with("documents", "passages"):
         return "BioC"
     if {"tokenized_text", "ner"} <= lists:
         return "GLiREL"
@@ -267,13 +300,14 @@ def format_of(record: Record, lists: set[str]) -> str | None:
         and not lists.isdisjoint(("spans", "tokens"))
     ):
         return "Prodigy"
-    if "text" in record and starts_with("entities", "start_offset") and "relations" in lists:
-        return "doccano"
     if "tokens" in lists and starts_with("entities", "start"):
         return "SpERT"
-    if "relations" in lists and any(
-        type(x) is dict and type(x.get("head", x.get("subject"))) is str for x in record["relations"][:1]
-    ):
+    if {"entities", "relations"} <= lists and links_entities():
+        if starts_with("entities", "start_offset"):
+            return "doccano"
+        if starts_with("entities", "start"):
+            return "linked entities"
+    if any(_is_triple(x) for key in lists.intersection(RELATION_LISTS) for x in record[key][:1]):
         return "triples"
     return next((name for key, name in TRIPLE_LISTS.items() if key in lists), None)
 
@@ -281,10 +315,11 @@ def format_of(record: Record, lists: set[str]) -> str | None:
 def parser_of(name: str, records: Sequence[Record], options: ReadOptions) -> Parser:
     known: dict[str, tuple[Describe, Any]] = {
         "Label Studio": (partial(_label_studio, options=options), IN_BROWSER),
-        "doccano": (_doccano, IN_BROWSER),
+        "doccano": (partial(_linked, options=options, in_words=False), IN_BROWSER),
+        "linked entities": (partial(_linked, options=options, in_words=False), IN_TEXT),
         "Prodigy": (_prodigy, IN_BROWSER),
         "BioC": (bioc, IN_BIOMEDICINE),
-        "SpERT": (_spert, readings("word", starts=[0])),
+        "SpERT": (partial(_linked, options=options, in_words=True), readings("word", starts=[0])),
         "GLiREL": (_glirel, readings("word", ends=["inclusive", "exclusive"], starts=[0])),
     }
     if name not in known:

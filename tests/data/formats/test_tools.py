@@ -154,3 +154,74 @@ def test_public_files_lose_no_relation(real_data):
         assert (report.format, sum(x != "NA" for each in instances for x in each.labels)) == (kind, relations)
     with pytest.raises(UserError, match="broken XML"):  # cut off at its source
         read(real_data / "open/drugprot/train.bioc.xml.gz")
+
+
+TEXT = "Bo met Ada, and then Ada founded Acme."
+ADA, ACME = {"start": 21, "end": 24}, {"start": 33, "end": 37}
+RELATIVES = {
+    "TPLinker": {
+        "relation_list": [
+            {"subject": "Ada", "object": "Acme", "predicate": "founded"}
+            | {"subj_char_span": [21, 24], "obj_char_span": [33, 37]}
+            | {"subj_tok_span": [6, 7], "obj_tok_span": [8, 9]}
+        ]
+    },
+    "CoType": {"relationMentions": [{"em1Text": "Ada", "em2Text": "Acme", "label": "founded"}]},
+    "InstructUIE": {
+        "relations": [{"head": {"name": "Ada", "pos": [21, 24]}, "type": "founded", "tail": {"name": "Acme"}}]
+    },
+    "InstructIE": {"relation": [{"head": "Ada", "relation": "founded", "tail": "Acme"}]},
+    "lists": {"relations": [["Ada", "founded", "Acme"]]},
+    "ids": {
+        "entities": [ACME | {"id": "T2"}, ADA | {"id": "T1"}],
+        "relations": [{"head": "T1", "tail": "T2", "label": "founded"}],
+    },
+    "places": {"entities": [ADA, ACME], "relations": [{"head": 0, "tail": 1, "type": "founded"}]},
+}
+
+
+@pytest.mark.parametrize("name", RELATIVES)
+def test_relatives_of_the_layouts_after_rows_that_state_nothing(tmp_path, name):
+    record = {"text": TEXT} | RELATIVES[name]
+    nothing = {key: [] for key in record} | {"text": "It rained."}
+    path = write(tmp_path / "a.jsonl", lines([nothing] * 30 + [record]))
+    assert sorted(shown(path)) == [
+        ("Bo met Ada, and then <e1>Ada</e1> founded <e2>Acme</e2>.", "founded"),
+        ("Bo met Ada, and then <e2>Ada</e2> founded <e1>Acme</e1>.", "NA"),
+    ]
+
+
+def test_glirel_s_relations_are_checked_by_their_own_mentions(tmp_path):
+    record = first_record("glirel.jsonl")
+    record["relations"][0]["head"]["mention"] = "Ardlow"
+    with pytest.raises(UserError, match="holds 'Mira Oakhurst', but its name is 'Ardlow'"):
+        read(write(tmp_path / "a.jsonl", lines([record])))
+
+
+@pytest.mark.parametrize(
+    ("text", "shift"), [("Hi.\r\n", 5), ("Hi.\r\n", 4), ("\ufeffHi.\n", 4), ("\ufeffHi.\n", 5)]
+)
+def test_brat_s_offsets_may_count_a_carriage_return_or_a_byte_order_mark(tmp_path, text, shift):
+    write(tmp_path / "d.txt", text + "Ada met Bo.")
+    entities = f"T1\tP {shift} {shift + 3}\tAda\nT2\tP {shift + 8} {shift + 10}\tBo\n"
+    write(tmp_path / "d.ann", entities + "R1\tmet Arg1:T1 Arg2:T2\n")
+    assert shown(tmp_path)[0] == ("<e1>Ada</e1> met <e2>Bo</e2>.", "met")
+
+
+def test_label_studio_s_other_exports(tmp_path):
+    task = first_record("label_studio.json")
+    stored = task["annotations"][0] | {"task": {"id": 1, "data": task["data"]}}
+    assert stated(read(write(tmp_path / "1", json.dumps(stored)))[0]) == TWO
+    spans = [each["value"] for each in stored["result"] if "value" in each]
+    minimal = task["data"] | {"label": spans, "annotator": 1, "annotation_id": 1}
+    with pytest.raises(UserError, match="leaves the relations out of JSON-MIN"):
+        read(write(tmp_path / "min.json", json.dumps([minimal])))
+
+
+def test_an_unknown_file_gets_no_advice_that_cannot_work(tmp_path):
+    with pytest.raises(UserError, match="holds facts, not sentences"):
+        read(LAYOUTS / "ntriples" / "facts.nt")
+    row = {"text": TEXT, "source_file": "a.txt", "target_string": "<triplet> Ada <subj> Acme <obj> founded"}
+    with pytest.raises(UserError, match="do not give both entities") as refusal:
+        read(write(tmp_path / "a.jsonl", lines([row])))
+    assert "--head-column" not in str(refusal.value)
