@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 from relspace.errors import JobError
+from relspace.model.folder.source import MODEL_FILES
 from relspace.model.folder.stored import StoredModel, save_tensors, write_model
 from relspace.pretrain.engine import MOMENTS
 from relspace.pretrain.run_folder import CHECKPOINTS, checkpoint_folders
@@ -17,6 +18,7 @@ from relspace.runtime.manifest import file_digest, read_manifest, write_manifest
 
 FORMAT_VERSION = 1
 MANIFEST = "checkpoint.json"
+FILES = (MANIFEST, *MODEL_FILES, *(f"{moment}.safetensors" for moment in MOMENTS))
 
 Moments = dict[str, dict[str, torch.Tensor]]
 
@@ -42,7 +44,7 @@ def save_checkpoint(run: Path, step: int, model: StoredModel, moments: Moments, 
     except OSError as error:
         raise JobError(f"cannot save step {step}: {error}. Earlier checkpoints are intact.") from None
     for old in checkpoint_folders(run)[:-keep]:
-        remove_folder(old)
+        remove_folder(old, FILES)
 
 
 def newest_checkpoint(run: Path, tell: Callable[[str], None]) -> Checkpoint | None:
@@ -52,7 +54,7 @@ def newest_checkpoint(run: Path, tell: Callable[[str], None]) -> Checkpoint | No
             return Checkpoint(folder, read_manifest(folder / MANIFEST, FORMAT_VERSION, "checkpoint")["step"])
         aside = folder.with_name(f"damaged-{folder.name}")
         if aside.exists():
-            remove_folder(aside)
+            remove_folder(aside, FILES)
         tell(f"{folder / damaged} is damaged; that checkpoint is now {aside.name} and will not be used")
         folder.rename(aside)
     return None

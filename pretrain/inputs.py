@@ -13,7 +13,7 @@ from relspace.errors import UserError, flag
 from relspace.model.folder.source import check_model
 from relspace.pretrain.corpus.prepare import prepare
 from relspace.pretrain.corpus.selection import Selection
-from relspace.pretrain.corpus.stored import Corpus, is_corpus
+from relspace.pretrain.corpus.stored import FILES, Corpus, is_corpus
 from relspace.pretrain.run_folder import CORPUS, checkpoint_folders, differences
 from relspace.pretrain.sampling.sampler import check_descriptions, pair_source
 from relspace.pretrain.settings import PretrainingJob
@@ -58,7 +58,7 @@ def _corpus(job: PretrainingJob, selection: Selection, terminal: TextIO) -> Corp
         )
         if same_tokenizer and not differences(corpus.manifest["inputs"], selection.inputs):
             return corpus
-        remove_folder(folder)
+        remove_folder(folder, FILES)
     labelled, address = not job.training.method.by_entity_pair, job.execution.ray_address
     return prepare(selection, job.model, folder, labelled=labelled, ray_address=address, terminal=terminal)
 

@@ -30,10 +30,18 @@ def ray_logs(run: Path, rank: int) -> Path:
     return run / LOGS / f"ray-{rank}"
 
 
+def _holds_run(folder: Path) -> bool:
+    """Other tools write a `run.json` too."""
+    try:
+        return "settings" in read_manifest(folder / MANIFEST, FORMAT_VERSION, "run")
+    except UserError:
+        return False
+
+
 @contextmanager
 def claimed(run: Path) -> Iterator[None]:
     """Holds the folder against other jobs. A new folder that bad input leaves unused is removed."""
-    check_output_folder(run, MANIFEST if (run / MANIFEST).exists() else LOCK)
+    check_output_folder(run, MANIFEST if _holds_run(run) else LOCK)
     is_new, unused = not run.exists(), False
     try:
         with locked(run, LOCK):

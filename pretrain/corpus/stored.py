@@ -36,6 +36,9 @@ def array_path(folder: Path, name: str) -> Path:
     return folder / f"{name}.bin"
 
 
+FILES = (MANIFEST, *(array_path(Path(), name).name for name in ARRAYS))
+
+
 def is_corpus(path: Path) -> bool:
     return (path / MANIFEST).is_file()
 

@@ -29,6 +29,8 @@ def refused(sample, model, tmp_path):
     (tmp_path / "outside.jsonl").write_text(sample.read_text() + outside)
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes" / "mine.txt").write_text("mine")
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment" / "run.json").write_text('{"status": "COMPLETED"}')
 
     def run(command, words):
         before = sorted(tmp_path.rglob("*"))
@@ -57,6 +59,7 @@ def refused(sample, model, tmp_path):
         ("--data singles.jsonl", "no relation in the data has two"),
         ("--model ./absent", "unknown model"),
         ("--out notes", "already holds other files"),
+        ("--out experiment", "already holds other files"),
     ],
 )
 def test_bad_input(refused, command, words, cause):
