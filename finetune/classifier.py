@@ -62,14 +62,13 @@ class SavableModel(RelationModel):
 class Classifier(SavableModel):
     """An encoder with a head, from `relspace.train_classifier` or `relspace.load`.
 
-    It runs in fp32 unless told otherwise: in bf16, rounding can depend on a sentence's neighbours.
-
     Attributes:
         labels: Every answer that it can give.
         no_relation: The one of them that means no relation, or None.
         report: The scores and settings of training, if `train_classifier` has just made it.
     """
 
+    classifies = True
     report: Result | None = None
 
     def _build(self, device: str | None, precision: Precision) -> None:
@@ -77,11 +76,11 @@ class Classifier(SavableModel):
             raise UserError(f"this model has no head; train one with {how_to_train()}")
         self.network: Network
         if stored.config.get("model_type") == cnn.MODEL_TYPE:
-            self.device = choose_device(device)
+            self.device, self.precision = choose_device(device), "fp32"
             self.network = cnn.ConvolutionNetwork(stored)
             self.tokenizer, self.marking = self.network.tokenizer, self.network.marking
         else:
-            super()._build(device, "fp32" if precision == "auto" else precision)
+            super()._build(device, precision)
             self.network = EncoderNetwork(self.encoder, self.tokenizer, self.marking)
         settings, self.seen = dict(stored.head or {}), Seen.among(stored.head_weights)
         try:

@@ -14,7 +14,8 @@ from relspace.finetune.heads import Head
 from relspace.model.devices import Precision, inference_dtype
 from relspace.model.encoder.architecture import Architecture
 from relspace.model.encoder.building import Encoder, build_encoder
-from relspace.model.encoder.inference import BATCH_TOKENS, length_sorted_batches
+from relspace.model.encoder.inference import batch_tokens, length_sorted_batches
+from relspace.model.encoder.precision import InferenceEncoder
 from relspace.model.folder.stored import StoredModel
 from relspace.model.folder.word_table import with_word_table, word_table_name
 from relspace.model.inputs.marking import Marked, Marking, mark
@@ -47,7 +48,7 @@ class Network(nn.Module, ABC):
     def batches(self, sentences: Tokenized) -> list[np.ndarray]:
         """Row numbers, in batches of like length and of a size that suits the device."""
         lengths = np.minimum(sentences.lengths + 6, self.marking.max_length)
-        return list(length_sorted_batches(lengths, BATCH_TOKENS.get(self.device.type, BATCH_TOKENS["cuda"])))
+        return list(length_sorted_batches(lengths, batch_tokens(self.device)))
 
     @torch.no_grad()
     def in_batches(
@@ -71,7 +72,7 @@ def decay_groups(module: nn.Module, weight_decay: float) -> list[dict[str, Any]]
 
 
 class EncoderNetwork(Network):
-    def __init__(self, encoder: Encoder, tokenizer: SentenceTokenizer, marking: Marking) -> None:
+    def __init__(self, encoder: InferenceEncoder, tokenizer: SentenceTokenizer, marking: Marking) -> None:
         super().__init__(tokenizer, replace(marking, max_length=min(marking.max_length, encoder.max_length)))
         self.encoder, self.width = encoder, encoder.hidden_size
 
@@ -89,6 +90,8 @@ class EncoderNetwork(Network):
 
 class TrainableEncoder(EncoderNetwork):
     """Holds only the word rows that `instances` use; the rest would get no gradient, only optimiser time."""
+
+    encoder: Encoder
 
     def __init__(
         self,

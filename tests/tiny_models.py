@@ -34,12 +34,12 @@ def roberta_tokenizer():
     return RobertaTokenizer(vocab={entry: i for i, entry in enumerate(entries)}, merges=merges)
 
 
-def write_tiny_model(folder, family):
+def write_tiny_model(folder, family, **sizes):
     from transformers import AutoConfig, AutoModelForMaskedLM
 
     tokenizer, positions = (bert_tokenizer(), 160) if family == "bert" else (roberta_tokenizer(), 162)
     config = AutoConfig.for_model(
-        family, vocab_size=len(tokenizer), max_position_embeddings=positions, **SIZES
+        family, vocab_size=len(tokenizer), max_position_embeddings=positions, **SIZES | sizes
     )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)

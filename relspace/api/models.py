@@ -24,7 +24,7 @@ def load(
     Args:
         model: A model folder, a released checkpoint, or a hub name, which may end in `@REVISION`.
         device: cpu, cuda or cuda:N. By default the GPU, if there is one.
-        precision: auto encodes in bf16 where that is quicker, and classifies in fp32.
+        precision: auto, bf16 or fp32. auto takes the quickest type that keeps the model's vectors.
 
     Example:
         >>> relspace.load("run/model").encode(["<e1>Bill Gates</e1> founded <e2>Microsoft</e2>."]).shape

@@ -28,7 +28,7 @@ class Hardware:
     device: str | None = None
     """cpu, cuda or cuda:N. By default the GPU, if there is one."""
     precision: Literal["auto", "bf16", "fp32"] = "auto"
-    """auto trains and encodes in bf16 where that is quicker, and classifies in fp32."""
+    """auto trains in bf16 where that is quicker, and runs in the quickest type that keeps the answers."""
 
 
 @dataclass(kw_only=True)

@@ -12,9 +12,10 @@ from relspace.data.descriptions import describe
 from relspace.data.instance import Instance
 from relspace.data.reading import as_instances as as_instances
 from relspace.errors import UserError
-from relspace.model.devices import Precision, choose_device, inference_dtype
-from relspace.model.encoder.building import build_encoder
+from relspace.model.devices import Precision, choose_device
 from relspace.model.encoder.inference import text_vectors
+from relspace.model.encoder.precision import inference_encoder
+from relspace.model.encoder.probe import marked_probe
 from relspace.model.folder.stored import StoredModel, load_model
 from relspace.model.vectors import unit
 
@@ -31,7 +32,10 @@ class RelationModel:
         stored: The model's weights and tokenizer. `relspace.load` and `RelationModel.load` take a folder or
             a hub name instead.
         device: cpu, cuda or cuda:N. By default the GPU, if there is one.
-        precision: auto, bf16 or fp32. auto takes bf16 where that is quicker.
+        precision: auto, bf16 or fp32. auto takes the quickest type that keeps the model's vectors.
+
+    Attributes:
+        precision: The type that it runs in: int8, bf16, fp16 or fp32.
 
     Example:
         >>> model = RelationModel.load("run/model")
@@ -39,14 +43,17 @@ class RelationModel:
         True
     """
 
+    classifies = False
+
     def __init__(self, stored: StoredModel, device: str | None = None, precision: Precision = "auto") -> None:
         self.device = choose_device(device)
-        encoder = build_encoder(stored.config, stored.weights)
-        dtype = inference_dtype(precision, self.device, encoder.hidden_size)
-        self.encoder = encoder.to(self.device, dtype).eval().requires_grad_(False)
         self.tokenizer, self.matching = stored.vocabulary.tokenizer, stored.matching
         marking = stored.vocabulary.marking
-        self.marking = replace(marking, max_length=min(marking.max_length, encoder.max_length))
+        probe = marked_probe(self.tokenizer, marking, stored.config)
+        self.encoder, self.precision = inference_encoder(
+            stored.config, stored.weights, probe, self.device, precision, classifies=self.classifies
+        )
+        self.marking = replace(marking, max_length=min(marking.max_length, self.encoder.max_length))
 
     @classmethod
     def load(cls, source: str | Path, device: str | None = None, precision: Precision = "auto") -> Self:

@@ -1,6 +1,7 @@
 """What this job may use, which on a shared node is less than the host has."""
 
 import os
+import sys
 from pathlib import Path
 
 CGROUP_CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")
@@ -16,6 +17,14 @@ def available_cpus() -> int:
         if quota != "max":
             limits.append(int(quota) // int(period))
     return max(1, min(limits))
+
+
+def compute_threads() -> int:
+    """As many as torch uses, or would if it were imported."""
+    if torch := sys.modules.get("torch"):
+        return min(torch.get_num_threads(), available_cpus())
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min(int(asked), available_cpus()) if asked.isdecimal() and int(asked) else available_cpus()
 
 
 def cache_folder() -> Path:

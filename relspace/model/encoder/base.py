@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from relspace.model.inputs.packing import PackedBatch
@@ -18,6 +19,10 @@ class Encoder(nn.Module, ABC):
     """Whether it has the head."""
     verified = False
     """Whether the caller has seen to the check of the kernels. If not, the encoder does on its first pass."""
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
 
     @abstractmethod
     def forward(self, batch: PackedBatch) -> Tensor:
