@@ -25,10 +25,12 @@ from relspace.kernels.simd import (
     spread,
 )
 
-Floats, Bytes = Annotated[Pointer, simd.FLOAT], Annotated[Pointer, simd.BYTE]
+Floats = Annotated[Pointer, simd.FLOAT]
+Bytes = Annotated[Pointer, simd.BYTE]
 Quads = Annotated[Pointer, simd.INT]
 """Bytes, read four at a time."""
-Indices, Index = Annotated[Pointer, simd.INDEX], Annotated[Value, simd.INDEX]
+Indices = Annotated[Pointer, simd.INDEX]
+Index = Annotated[Value, simd.INDEX]
 Float = Annotated[Value, simd.FLOAT]
 
 PANEL = 64

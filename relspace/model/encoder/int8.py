@@ -1,7 +1,7 @@
 """The BERT family with its products in 8 bits, for inference on a CPU. It runs without torch."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
@@ -122,7 +122,7 @@ class Int8Encoder:
         return x
 
 
-def quantize(model: Architecture, weights: Mapping[str, "Tensor"], sample: PackedBatch) -> memoryview:
+def quantize(model: Architecture, weights: dict[str, "Tensor"], sample: PackedBatch) -> memoryview:
     """Takes `sample` through the model, and fits each layer to the input that the ones before it give."""
     from relspace.model.encoder import flat_weights
 

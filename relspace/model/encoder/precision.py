@@ -106,7 +106,7 @@ def _digest(config: dict[str, Any], weights: Mapping[str, Tensor], probe: Probe)
     digest = xxhash.xxh3_128(json.dumps([config, [vars(each) for each in probe]], default=_listed).encode())
     for name, tensor in sorted(weights.items()):
         digest.update(f"{name} {tensor.dtype}".encode())
-        digest.update(tensor.detach().contiguous().view(-1).view(torch.uint8).numpy())
+        digest.update(tensor.detach().contiguous().view(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
 
 
