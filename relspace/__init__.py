@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from relspace.api.corpora import prepare as prepare
     from relspace.api.diagnosing import doctor as doctor
     from relspace.api.episodes import fewshot as fewshot
+    from relspace.api.extraction import extract as extract
+    from relspace.api.extraction import facts as facts
+    from relspace.api.extraction import write_facts as write_facts
     from relspace.api.indexing import add_to_index as add_to_index
     from relspace.api.indexing import build_index as build_index
     from relspace.api.indexing import open_index as open_index
@@ -32,6 +35,7 @@ JOBS = {
     "corpora": ("align", "download", "prepare"),
     "diagnosing": ("doctor",),
     "episodes": ("fewshot",),
+    "extraction": ("extract", "facts", "write_facts"),
     "indexing": ("add_to_index", "build_index", "open_index", "remove_from_index"),
     "models": ("export", "load", "open_glore"),
     "training": ("cross_validate", "study", "train_classifier"),

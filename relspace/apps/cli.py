@@ -31,6 +31,7 @@ COMMANDS = {
     "study": "measure how much comes from context and from names",
     "fewshot": "score an encoder on N-way K-shot episodes",
     "extract": "turn raw documents into scored triples",
+    "facts": "merge triples into facts, as a table or a graph",
     "export": "write a model as ONNX",
     "index": "build a search index",
     "search": "find sentences with a similar relation",

@@ -60,7 +60,7 @@ def table_line(values: Sequence[object], separator: str = "\t") -> str:
     return separator.join(quoted) + "\n"
 
 
-def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
+def flat_row(record: Mapping[str, Any]) -> dict[str, Any]:
     """An instance's entities become the columns that a table has for them."""
     flat = {}
     for key, value in record.items():
@@ -78,7 +78,7 @@ def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
 
 def _flat_rows(lines: IO[bytes]) -> Iterator[dict[str, Any]]:
     lines.seek(0)
-    return (_flat(orjson.loads(line)) for line in lines)
+    return (flat_row(orjson.loads(line)) for line in lines)
 
 
 def _columns(lines: IO[bytes]) -> Columns:

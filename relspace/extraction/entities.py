@@ -1,6 +1,7 @@
-"""Finding entities in raw text: from a list of names, with spaCy, or with a hub NER model."""
+"""ScoredPair entities in raw text: from a list of names, with spaCy, or with a hub NER model."""
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -129,6 +130,11 @@ def hub_tagger(name: str, device: str | None, values: bool = False) -> EntitySou
     return EntitySource(find, VALUE_TYPES.union(tagger.types), VALUE_TYPES - {"DATE"})
 
 
+@lru_cache(maxsize=1)
+def default_tagger(device: str | None) -> EntitySource:
+    return hub_tagger(DEFAULT_TAGGER, device, values=True)
+
+
 def entity_source(
     options: TextOptions, device: str | None = None, encoding: str | None = None
 ) -> EntitySource:
@@ -136,4 +142,4 @@ def entity_source(
         return listed_names(options.names, options.ignore_case, encoding)
     if options.spacy:
         return spacy_pipeline(options.spacy)
-    return hub_tagger(options.ner or DEFAULT_TAGGER, device, values=not options.ner)
+    return hub_tagger(options.ner, device) if options.ner else default_tagger(device)

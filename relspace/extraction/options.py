@@ -26,7 +26,7 @@ class TextOptions:
     text_field: str | None = None
     """The field or column that holds a document's text, if it is not `text` or the like."""
 
-    def check(self, documents: list[Path]) -> None:
+    def check(self, documents: list[Path], has_names: bool = False) -> None:
         check_exists(*documents, self.names)
-        if sum(map(bool, (self.names, self.spacy, self.ner))) > 1:
+        if sum(map(bool, (self.names or has_names, self.spacy, self.ner))) > 1:
             raise UserError(f"give one source of entities: {flag('names')}, {flag('spacy')} or {flag('ner')}")

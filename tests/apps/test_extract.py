@@ -11,7 +11,6 @@ from relspace.data.reading import read_instances
 from relspace.extraction import entities
 from relspace.extraction.candidates import Candidates
 from relspace.extraction.options import TextOptions
-from relspace.extraction.triples import extract
 from tests.searching import EXAMPLES, answer_of, missing, refusal_of, train_classifier
 
 TEXT = "😀 Nothing here. Ada met Dr. Bo in St. Louis; Ada left.\n\n北京是中国的首都。"
@@ -58,21 +57,21 @@ def test_types_match_across_taggers_and_one_that_matches_nothing_is_refused(inpu
 def test_triples_have_the_classifiers_answers_and_offsets_into_the_document(model, inputs):
     classifier = relspace.load(model)
     classifier.decision, classifier.no_relation = replace(classifier.decision, threshold=0), None
-    candidates = list(Candidates([inputs[0]], TextOptions(names=inputs[1])))
-    triples = list(extract(classifier, candidates, 0))
-    assert len(triples) == len(candidates)
+    settings = {"model": classifier, "names": inputs[1]}
+    triples = relspace.extract(inputs[0], min_score=0, **settings)
     for triple, prediction in zip(triples, classifier.predict(triples), strict=True):
         assert (triple["relation"], triple["score"]) == (
             prediction.relation,
             pytest.approx(prediction.score, abs=1e-3),
         )
         assert all(TEXT[slice(*triple[end]["document_pos"])] == triple[end]["name"] for end in "ht")
-    middle = sorted(triple["score"] for triple in triples)[5] + 5e-5
-    assert list(extract(classifier, candidates, middle)) == [
-        each for each in triples if each["score"] > middle
-    ]
+    facts = {(frozenset([each["head"], each["tail"]]), each["relation"]) for each in triples}
+    assert len(facts) == len({each["triple_id"] for each in triples}) == len(triples) >= 4
+    middle = sorted(triple["score"] for triple in triples)[1] + 5e-5
+    kept = relspace.extract(inputs[0], min_score=middle, **settings)
+    assert kept == [each for each in triples if each["score"] > middle]
     classifier.no_relation = triples[0]["relation"]
-    assert triples[0] not in extract(classifier, candidates, 0)
+    assert triples[0] not in relspace.extract(inputs[0], min_score=0, **settings)
 
 
 def test_a_bad_document_costs_only_itself(inputs, caplog, monkeypatch):
@@ -110,12 +109,23 @@ def test_the_command_names_what_is_missing(model, tiny_bert, inputs, tmp_path, c
         return refusal_of(capsys, "extract", "--model", model, "--text", inputs[0], *words)
 
     assert "one source of entities" in refusal(model, "--names", inputs[1], "--spacy", "x")
-    assert "no head" in refusal(tiny_bert, "--names", inputs[1])
+    assert "without a head" in refusal(tiny_bert, "--names", inputs[1])
+    assert "cannot match phrases" in refusal(model, "--names", inputs[1], "--relations", "met")
+    assert "say which relations" in refusal("relspace-en")
+    assert "see --schema" in refusal(model, "--relations", "relations.csv")
+    assert "names no format" in refusal(model, "--out", tmp_path / "out.ttl")
     assert "does not classify tokens" in refusal(model, "--ner", tiny_bert)
     assert "spacy download absent" in refusal(model, "--spacy", "absent")
     (inputs[0] / "a.txt").write_bytes(b"\xff")
     assert "no document" in refusal(model, "--names", inputs[1], "--out", tmp_path / "out.jsonl")
     assert not (tmp_path / "out.jsonl").exists()
+
+
+def test_a_file_that_ends_early_fails_the_job_and_leaves_no_output(model, inputs, tmp_path, capsys):
+    lines = "".join(json.dumps({"text": f"Ada met Dr. Bo {n} times."}) + "\n" for n in range(200))
+    (inputs[0] / "b.jsonl.gz").write_bytes(gzip.compress(lines.encode())[:-100])
+    words = ["--model", model, "--text", inputs[0], "--names", inputs[1], "--out", tmp_path / "out.csv"]
+    assert "b.jsonl.gz" in refusal_of(capsys, "extract", *words) and not (tmp_path / "out.csv").exists()
 
 
 def test_spacy_finds_typed_entities(tmp_path):

@@ -19,6 +19,7 @@ from fastapi_offline import FastAPIOffline
 from relspace.apps.service import schemas
 from relspace.apps.service.batching import Batcher
 from relspace.apps.service.engine import SearchEngine
+from relspace.apps.service.extraction import extraction_routes
 from relspace.apps.service.guard import Guard
 from relspace.data.instance import Instance
 from relspace.errors import UserError
@@ -119,6 +120,7 @@ def create_app(engine: SearchEngine, token: str | None = None) -> FastAPI:
     )
     app.state.stale = False
     app.add_middleware(Guard, token=token, public=PUBLIC)
+    app.include_router(extraction_routes(engine, batcher))
 
     @app.post("/search", response_model=schemas.SearchAnswer)
     async def search(request: schemas.SearchRequest) -> Response:

@@ -1,0 +1,1 @@
+"""Triples to facts: reading, merging by entity, and writing tables and graphs."""
