@@ -81,7 +81,8 @@ def encoders(parsed: Path, folder: Path) -> None:
     graph, test = PathGraph.of(parts[0], exclude=parts[1]), PathGraph.of(parts[1]).edges
     del parts
     assert test.columns == graph.edges.columns
-    test = test.with_rows(np.flatnonzero([path not in graph.edges.row_numbers for path in test.rows]))
+    unseen = np.flatnonzero([path not in graph.edges.row_numbers for path in test.rows])
+    test = type(test)([test.rows[number] for number in unseen], test.columns, test.counts[unseen])
     print(f"{len(graph.edges.rows):,} training paths, {len(test.rows):,} unseen test paths")
 
     def report(name: str, probabilities: np.ndarray) -> None:

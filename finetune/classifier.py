@@ -48,6 +48,10 @@ class SavableModel(RelationModel):
     def _build(self, device: str | None, precision: Precision) -> None:
         super().__init__(self.stored, device, precision)
 
+    def __repr__(self) -> str:
+        labels = f", {len(head['labels'])} labels" if (head := self.stored.head) else ""
+        return f"<{type(self).__name__} on {self.device}: vectors of {self.dimension}{labels}>"
+
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write a model folder, which `relspace.load` opens.
 

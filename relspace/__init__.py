@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from relspace.api.extraction import extract as extract
     from relspace.api.extraction import facts as facts
     from relspace.api.extraction import write_facts as write_facts
+    from relspace.api.files import convert as convert
+    from relspace.api.files import inspect as inspect
     from relspace.api.indexing import add_to_index as add_to_index
     from relspace.api.indexing import build_index as build_index
     from relspace.api.indexing import open_index as open_index
@@ -36,6 +38,7 @@ JOBS = {
     "diagnosing": ("doctor",),
     "episodes": ("fewshot",),
     "extraction": ("extract", "facts", "write_facts"),
+    "files": ("convert", "inspect"),
     "indexing": ("add_to_index", "build_index", "open_index", "remove_from_index"),
     "models": ("export", "load", "open_glore"),
     "training": ("cross_validate", "study", "train_classifier"),

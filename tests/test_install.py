@@ -69,3 +69,9 @@ def test_the_demo_runs_from_the_wheel(from_wheel, tiny_bert, tmp_path):
     (out,) = tmp_path.glob("runs/demo-*")
     assert {path.name for path in out.iterdir()} == {"run", "classifier", "index"}
     assert "accuracy" in shown.partition("$ relspace evaluate")[2]
+
+
+def test_spacy_finds_the_component_without_an_import(from_wheel, tmp_path):
+    script = "import spacy; print(spacy.blank('en').has_factory('relspace'))"
+    environment = os.environ | {"PYTHONPATH": str(from_wheel)}
+    assert run(sys.executable, "-c", script, cwd=tmp_path, env=environment) == "True\n"

@@ -14,9 +14,9 @@ from launch.open_corpus.selection import Leaks, capped, cleaned, merged
 from launch.open_corpus.sources import SOURCES, WORDING_SOURCES
 from launch.open_corpus.unrelated import co_arguments
 from launch.open_corpus.wordings import WordingTable
+from relspace.data.identity import letters_key
 from relspace.data.instance import Instance
 from relspace.data.json_lines import write_instances
-from relspace.data.overlap import sentence_key
 from relspace.runtime.atomic import atomic_folder, check_output_folder
 
 Stages = dict[str, dict[str, list[Instance]]]
@@ -89,7 +89,7 @@ def _stages(sets: dict[str, list[Row]], wordings: WordingTable) -> Stages:
     held_labels = set(filter(wordings.is_held_out, {row.label for row in everything}))
 
     def mention(row: Row) -> tuple[str, frozenset[str]]:
-        return sentence_key(row.text), frozenset(row.names)
+        return letters_key(row.text), frozenset(row.names)
 
     held = {mention(row) for row in everything if row.label in held_labels}
     stages: Stages = {"train": {}, "held_out": {}}

@@ -8,9 +8,9 @@ from itertools import product
 
 from xxhash import xxh3_64_intdigest
 
+from relspace.data.identity import letters_key
 from relspace.data.instance import Entity, Instance
 from relspace.data.mentions import occurrences
-from relspace.data.overlap import sentence_key
 from relspace.data.spans import join_words, word_span
 
 NO_RELATION = "no_relation"
@@ -35,7 +35,7 @@ class Row:
 
     @property
     def names(self) -> tuple[str, str]:
-        head, tail = (sentence_key(self.text[e.start : e.end]) for e in (self.head, self.tail))
+        head, tail = (letters_key(self.text[e.start : e.end]) for e in (self.head, self.tail))
         return head, tail
 
     @property

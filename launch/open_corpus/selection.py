@@ -9,8 +9,9 @@ from launch.open_corpus.originals import Originals
 from launch.open_corpus.readers.docred import dev_sentences
 from launch.open_corpus.rows import NO_RELATION, Row, detokenised, shuffle_key
 from launch.open_corpus.wordings import WordingTable
+from relspace.data.identity import letters_key
 from relspace.data.instance import Entity, Instance
-from relspace.data.overlap import Exclusion, sentence_key
+from relspace.data.overlap import Exclusion
 from relspace.data.reading import read_instances
 from relspace.data.report import ReadReport
 
@@ -62,7 +63,7 @@ def merged(rows: Iterable[Row]) -> list[Instance]:
     """One instance for each ordered pair of names in a sentence, with all its labels, in a fixed shuffle."""
     groups: dict[tuple[str, str, str], list[Row]] = defaultdict(list)
     for row in rows:
-        groups[sentence_key(row.text), *row.names].append(row)
+        groups[letters_key(row.text), *row.names].append(row)
     return [
         groups[key][0].instance(sorted({row.label for row in groups[key]}))
         for key in sorted(groups, key=shuffle_key)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import chain, islice
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from relspace.api.inputs import read_labelled
@@ -146,6 +147,7 @@ def score(
     Example:
         >>> relspace.score(["founded", "NA"], ["founded", "founded"]).score
     """
+    check_inputs(*(each for each in (gold, predicted) if isinstance(each, str | PathLike)))
     from relspace.metrics.classification import MetricKind
     from relspace.metrics.scoring import score_answers
 

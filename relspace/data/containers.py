@@ -97,6 +97,19 @@ def _parquet_records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         raise UserError(f"{path} is a damaged Parquet file: {error}") from None
 
 
+def _csv_rows(reader: Iterator[list[str]]) -> Iterator[list[str]]:
+    """The limit on a cell is the whole process's, so it is lifted for one row at a time."""
+    while True:
+        before = csv.field_size_limit(MAX_ROW_CHARACTERS)
+        try:
+            cells = next(reader, None)
+        finally:
+            csv.field_size_limit(before)
+        if cells is None:
+            return
+        yield cells
+
+
 def _find_separator(sample: str, default: str) -> str:
     """The separator that splits the most rows, and splits them most evenly."""
 
@@ -123,7 +136,7 @@ def _tab_cells_are_quoted(path: Path, encoding: str | None) -> bool:
             return False
     with suppress(csv.Error):
         reader, line, width = csv.reader(_lines(path, encoding), delimiter="\t", strict=True), 0, 0
-        for cells in reader:
+        for cells in _csv_rows(reader):
             if reader.line_num > line + 1 and any(holds_rows(cells, "\t", n) for n in (width, len(cells))):
                 return False
             line, width = reader.line_num, len(cells) or width
@@ -133,7 +146,6 @@ def _tab_cells_are_quoted(path: Path, encoding: str | None) -> bool:
 
 def delimited_rows(path: Path, encoding: str | None = None) -> Iterator[Row]:
     """The line number and cells of each row that is not empty."""
-    csv.field_size_limit(MAX_ROW_CHARACTERS)
     sample = text_sample(path, encoding)
     declared = EXCEL_SEPARATOR_LINE.match(sample)
     usual = "," if plain_suffix(path) == ".csv" else "\t"
@@ -151,7 +163,7 @@ def delimited_rows(path: Path, encoding: str | None = None) -> Iterator[Row]:
     )
     line, width = 1, 0
     try:
-        for cells in reader:
+        for cells in _csv_rows(reader):
             last, content = reader.line_num, "".join(cells).strip()
             if last > line and any(holds_rows(cells, separator, n, spaced) for n in (width, len(cells))):
                 raise error_at(
@@ -169,17 +181,21 @@ def delimited_rows(path: Path, encoding: str | None = None) -> Iterator[Row]:
         raise error_at(path, line, cause) from None
 
 
+def _quietly(call: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    """openpyxl warns of every style and extension that it does not keep."""
+    with warnings.catch_warnings(action="ignore"):
+        return call(*arguments, **keywords)
+
+
 @contextmanager
 def _sheets(path: Path) -> Iterator[dict[str, Any]]:
     import openpyxl
 
-    # openpyxl warns of every style and extension that it does not keep.
-    warnings.filterwarnings("ignore", module="openpyxl")
     try:
         with open_bytes(path) as file:
             if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > MAX_WORKBOOK_BYTES:
                 raise UserError(f"{path} unpacks to more than {MAX_WORKBOOK_BYTES:,} bytes; save it as CSV")
-            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as workbook:
+            with closing(_quietly(openpyxl.load_workbook, file, read_only=True, data_only=True)) as workbook:
                 for sheet in workbook.worksheets:
                     sheet.reset_dimensions()  # some programs store a wrong size, which would hide rows
                 yield {sheet.title: sheet for sheet in workbook.worksheets}
@@ -192,7 +208,7 @@ def _sheets(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def _filled_rows(sheet: Any) -> Iterator[Row]:
-    for number, values in enumerate(sheet.values, 1):
+    for number, values in enumerate(iter(partial(_quietly, next, sheet.values, None), None), 1):
         # Excel escapes the carriage return of a pasted line break, and openpyxl leaves it so.
         cells = [cell_text(value).replace("_x000D_", "\r") for value in values]
         if "".join(cells).strip():

@@ -62,9 +62,6 @@ class Cooccurrence:
     def transposed(self) -> Self:
         return type(self)(self.columns, self.rows, self.counts.T.tocsr())
 
-    def with_rows(self, numbers: np.ndarray) -> Self:
-        return type(self)([self.rows[number] for number in numbers], self.columns, self.counts[numbers])
-
 
 def _numbers(names: Sequence[str]) -> dict[str, int]:
     return {name: number for number, name in enumerate(names)}

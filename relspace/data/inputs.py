@@ -59,6 +59,10 @@ class Items:
         rows = self.rows
         if hasattr(rows, "itertuples"):
             return enumerate(self._frame_rows(rows.reset_index() if rows.index.name == "id" else rows))
+        if hasattr(rows, "to_batches"):  # an Arrow table
+            return enumerate(row for batch in rows.to_batches(1024) for row in batch.to_pylist())
+        if hasattr(rows, "with_format"):  # a Dataset that is set to give tensors or frames
+            rows = rows.with_format(None)
         if isinstance(rows, Mapping):
             raise UserError(
                 f"{self.name} is a mapping with the keys {quote(list(rows))}; give a list of rows, "

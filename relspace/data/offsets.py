@@ -86,12 +86,16 @@ def _fit(reading: Reading, sample: Sequence[GivenSpan], most_faults: int) -> _Fi
 
 
 def _best_fits(candidates: Iterable[Reading], sample: Sequence[GivenSpan]) -> dict[Reading, _Fit]:
-    """Of the readings with about the fewest faults of any kind, those with the fewest certain ones."""
+    """Of the readings with about the fewest faults of any kind, those with the fewest certain ones.
+
+    A reading that only trades the first one's faults for odd edges is no better."""
     fits, most = {}, 2 * len(sample) + 1
     for reading in candidates:
         fits[reading] = fit = _fit(reading, sample, most)
         most = min(most, sum(fit[:3]) + len(sample) // ODD_EDGES)
     fits = {reading: fit for reading, fit in fits.items() if sum(fit[:3]) <= most}
+    usual = next(iter(fits.values()))
+    fits = {x: fit for x, fit in fits.items() if sum(fit[:3]) < sum(usual[:3]) or fit.odd <= usual.odd}
     fewest = min(fit.wrong + fit.cut for fit in fits.values())
     return {reading: fit for reading, fit in fits.items() if fit.wrong + fit.cut == fewest}
 

@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
-from relspace.data import identity
-from relspace.data.identity import Pair, id_pair, letters_key, needs_names
+from relspace.data.identity import Pair, id_pair, name_pair, needs_names, sentence_key
 from relspace.data.instance import Instance
 from relspace.data.labels import is_no_relation, spelling_key
 from relspace.errors import UserError, flag
@@ -17,19 +16,10 @@ EDGE = 30  # sentences that share this many first or last characters may be two 
 _WIKIDATA_PROPERTY = re.compile(r"p\d+")
 
 
-# The keys of stored hashes, until their readers name them.
-sentence_key = letters_key
-
-
-def name_pair(instance: Instance) -> Pair:
-    head, tail = sorted(letters_key(instance.name(each)) for each in (instance.head, instance.tail))
-    return head, tail
-
-
 def shared_sentences(instances: Iterable[Instance], others: Iterable[Instance]) -> int:
     """How many of `instances` have a sentence that one of `others` has."""
-    known = {identity.sentence_key(each.text) for each in others}
-    return sum(identity.sentence_key(each.text) in known for each in instances)
+    known = {sentence_key(each.text) for each in others}
+    return sum(sentence_key(each.text) in known for each in instances)
 
 
 class Exclusion:
@@ -43,8 +33,8 @@ class Exclusion:
         self._relations: set[str] = set()
         self._seen_labels: set[str] = set()
         for instance in instances:
-            sentences.add(identity.sentence_key(instance.text))
-            names, ids = identity.name_pair(instance), id_pair(instance)
+            sentences.add(sentence_key(instance.text))
+            names, ids = name_pair(instance), id_pair(instance)
             self._names.add(names)
             if ids:
                 self._ids.add(ids)
@@ -58,13 +48,13 @@ class Exclusion:
             self._by_edge[key[-EDGE:]].append(key)
 
     def reason(self, instance: Instance) -> Reason | None:
-        key = identity.sentence_key(instance.text)
+        key = sentence_key(instance.text)
         for edge in (key[:EDGE], key[-EDGE:]):
             if edge in self._by_edge and any(key in known or known in key for known in self._by_edge[edge]):
                 return "sentence"
         ids = id_pair(instance)
         names = self._names if needs_names(ids) else self._names_without_ids
-        if ids in self._ids or (names and identity.name_pair(instance) in names):
+        if ids in self._ids or (names and name_pair(instance) in names):
             return "entity pair"
         if not self._relations:
             return None

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from relspace.data.files import error_at, numbered_lines, open_bytes, plain_suffix, quote
 from relspace.data.labels import spelling_key
 from relspace.errors import UserError
+from relspace.runtime.process import patched
 
 SUFFIXES = (".nt", ".ntriples", ".ttl", ".turtle")
 NAMING = re.compile(
@@ -87,17 +88,17 @@ def read_rdf(path: Path, encoding: str | None = None) -> tuple[list[Triple], lis
             unlabelled[name] = "" if is_blank else name if is_literal else _local_name(name).replace("_", " ")
         return ids[term]
 
-    logging.getLogger("rdflib.term").setLevel(logging.ERROR)  # it logs a traceback for every odd date
     is_turtle = plain_suffix(path) in SUFFIXES[2:]
-    for head, relation, tail in _turtle(path) if is_turtle else _n_triples(path, encoding):
-        if not (isinstance(tail, Literal) and NAMING.fullmatch(relation)):
-            facts.append((id_of(head), id_of(relation), id_of(tail)))
-        else:
-            labels.append((id_of(head), str(tail).strip(), ""))
-            if (tail.language or "en").startswith("en") and not relation.endswith(
-                ("altLabel", "alternateName")
-            ):
-                english.setdefault(labels[-1][0], labels[-1][1])
+    with patched(logging.getLogger("rdflib.term"), disabled=True):  # it logs a traceback for every odd date
+        for head, relation, tail in _turtle(path) if is_turtle else _n_triples(path, encoding):
+            if not (isinstance(tail, Literal) and NAMING.fullmatch(relation)):
+                facts.append((id_of(head), id_of(relation), id_of(tail)))
+            else:
+                labels.append((id_of(head), str(tail).strip(), ""))
+                if (tail.language or "en").startswith("en") and not relation.endswith(
+                    ("altLabel", "alternateName")
+                ):
+                    english.setdefault(labels[-1][0], labels[-1][1])
     spellings, relations = dict[str, str](), dict.fromkeys(relation for _, relation, _ in facts)
     for relation in relations:  # two vocabularies may have one relation
         name = english.get(relation) or _local_name(relation)

@@ -133,8 +133,8 @@ def as_instances(sentences: Iterable[Any], name: str = "sentences") -> list[Inst
     """One checked instance for each marked sentence, record or instance.
 
     A record in our own layout is read as we write it, so that its meaning never depends on its batch."""
-    if isinstance(sentences, str | dict | Instance):
-        raise UserError("give a list of sentences, even for one")
+    if isinstance(sentences, str | dict | Instance | Path):
+        raise UserError("give a list of sentences, even for one; `read_instances` reads them from a file")
     items = Items(name, sentences)
     rows = [item for _, item in items]
     parse, counts = ItemParser(rows[:SAMPLE_ROWS], DEFAULT_OPTIONS), Counter[str]()

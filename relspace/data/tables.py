@@ -184,8 +184,3 @@ def open_table(source: Path | Items, fit: Fit, encoding: str | None = None, *, t
         margin = min(starts, default=0)
         rows = chain(opening[first if titles or margin else 0 :], rows)
     return table._replace(rows=((line, [*map(str.strip, cells[margin:])]) for line, cells in rows))
-
-
-def table_rows(path: Path) -> Iterator[Row]:
-    """Every row of delimited text or a workbook, with stripped cells."""
-    return open_table(path, lambda _: 0).rows

@@ -1,10 +1,12 @@
 """The Python interface: the commands' results from any kind of input, in a process that stays as it was."""
 
+import csv
 import logging
 import os
 import random
 import signal
 import sys
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -12,6 +14,7 @@ from types import ModuleType
 import datasets
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import torch
 import transformers
@@ -26,7 +29,13 @@ from tests.glore.parsed_sentences import clause, path_with
 
 TRAIN, DEV = cued(64), cued(24, seed=1)
 QUICK = {"epochs": 2, "lr": 3e-3}
-KINDS = {"dicts": list, "iterator": iter, "frame": pd.DataFrame, "dataset": datasets.Dataset.from_list}
+KINDS = {
+    "dicts": list,
+    "iterator": iter,
+    "frame": pd.DataFrame,
+    "dataset": lambda rows: datasets.Dataset.from_list(rows).with_format("pandas"),
+    "arrow": pa.Table.from_pylist,
+}
 
 
 def table(rows):
@@ -240,3 +249,31 @@ def test_a_notebook_gets_a_bar(files, monkeypatch, capsys):
 def test_answers_in_memory_are_scored():
     result = relspace.score(["founded", "NA"], ["founded", "founded"])
     assert result.score == pytest.approx(200 / 3) and result.predicted == [("founded",)] * 2
+
+
+def test_rows_are_inspected_and_converted_as_the_commands_do_it(cli):
+    rows = [{"text": "Ada founded Acme.", "triples": [["Ada", "founded", "Acme"]]}]
+    converted = relspace.convert(rows)
+    assert [(row["h"]["name"], row["relation"]) for row in converted.rows] == [
+        ("Ada", "founded"),
+        ("Acme", "NA"),
+    ]
+    assert relspace.convert(rows, "rows.csv") == converted | {"out": "rows.csv"}
+    assert relspace.inspect("rows.csv") == cli("inspect rows.csv --json")
+    assert relspace.inspect(rows, "rows.csv").overlap == {"sentences": 1, "entity_pairs": 1, "relations": 1}
+    with pytest.raises(relspace.UserError, match="already exists"):
+        relspace.convert(rows, "rows.csv")
+
+
+def test_reading_leaves_other_libraries_settings_alone():
+    frame = pd.DataFrame([{"text": "Ada founded Acme." + " And" * 40_000, "head": "Ada", "tail": "Acme"}])
+    frame.to_csv("a.csv")
+    frame.assign(text="Ada founded Acme.").to_excel("a.xlsx")
+    before = csv.field_size_limit(), list(warnings.filters)
+    assert relspace.convert(["a.csv", "a.xlsx"]).instances == 2
+    assert (csv.field_size_limit(), warnings.filters) == before
+
+
+def test_a_single_span_that_cuts_a_word_is_not_read_in_another_way():
+    with pytest.raises(relspace.UserError, match=r"data\[0\]: the head's span 'Ad' cuts a word"):
+        relspace.convert([{"text": "Ada founded Acme.", "h": {"pos": [0, 2]}, "t": {"pos": [12, 16]}}])

@@ -28,6 +28,6 @@ def test_each_direction_is_normalised_by_itself(pairs):
 
 
 def test_given_counts_heaviest_first():
-    graph = Cooccurrence.of({("a", "x"): 1, ("a", "y"): 3, ("b", "x"): 2}).with_rows(np.array([0]))
-    assert graph.rows == ["a"]
+    graph = Cooccurrence.of({("a", "x"): 1, ("a", "y"): 3, ("b", "x"): 2})
+    assert graph.rows == ["a", "b"]
     assert list(graph.distribution("a").items()) == [("y", 0.75), ("x", 0.25)]

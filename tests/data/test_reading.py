@@ -77,7 +77,7 @@ BAD_FILES = {
     "under both 'train' and 'test'": json.dumps({"train": [GOOD], "test": [GOOD]}),
     "all hold marked sentences": json.dumps({"a": [EXPECTED[0][0]], "b": [EXPECTED[1][0]]}),
     "stored by column": json.dumps({"text": {"0": EXPECTED[0][0]}}),
-    "no JSON object with a sentence": json.dumps([EXPECTED[0][0]]),
+    "expected objects with keys such as text": json.dumps([EXPECTED[0][0]]),
     "code fence": f"```\n{LINE}```\n",
     "line 1: broken JSON": "{'text': 'Ada'}\n",
     "line 3: broken JSON: expected ',' or ']', found the end": f"[\n{LINE}",

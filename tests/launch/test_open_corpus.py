@@ -21,7 +21,8 @@ from launch.open_corpus.rows import NO_RELATION, detokenised, from_names, from_w
 from launch.open_corpus.sources import SOURCES
 from launch.open_corpus.tables import items, table_rows
 from launch.open_corpus.unrelated import co_arguments, is_linked
-from relspace.data.overlap import Exclusion, name_pair, sentence_key
+from relspace.data.identity import letters_key, name_pair
+from relspace.data.overlap import Exclusion
 from relspace.data.reading import read_instances
 from relspace.errors import JobError, UserError
 
@@ -43,7 +44,7 @@ def test_detokenising_keeps_the_mentions(before, between, after):
     words = [*before, "Ada", "Voss", *between, "Acme", *after]
     row = from_words(words, (len(before), len(before) + 2), (second, second + 1), "r")
     assert mentions(detokenised(row)) == ("Ada Voss", "Acme")
-    assert sentence_key(detokenised(row).text) == sentence_key(row.text)
+    assert letters_key(detokenised(row).text) == letters_key(row.text)
 
 
 def test_detokenised_text_reads_naturally():
@@ -160,8 +161,8 @@ def test_no_stage_holds_evaluation_rows(corpus, real_data):
         read_instances([real_data / "fewrel/val_wiki.json.gz", real_data / "wiki80/dev.txt.gz"])
     )
     assert not any(map(fewrel.reason, rows))
-    dev = {sentence_key(row.text) for row in read_instances(corpus / "dev/pairs.jsonl.gz")}
-    assert dev.isdisjoint(sentence_key(row.text) for row in rows)
+    dev = {letters_key(row.text) for row in read_instances(corpus / "dev/pairs.jsonl.gz")}
+    assert dev.isdisjoint(letters_key(row.text) for row in rows)
 
 
 def test_no_related_pair_is_called_unrelated(corpus):

@@ -12,9 +12,9 @@ from launch.open_corpus.originals import Originals
 from launch.open_corpus.rows import NO_RELATION, Row, shuffle_key
 from launch.open_corpus.unrelated import is_linked
 from relspace.data.files import open_text
+from relspace.data.identity import letters_key
 from relspace.data.instance import Entity, Instance
 from relspace.data.labels import is_no_relation
-from relspace.data.overlap import sentence_key
 from relspace.data.reading import read_instances
 from relspace.data.report import ReadReport
 
@@ -54,16 +54,16 @@ def sentences(path: Path) -> list[list[Pair]]:
         documents = json.load(file)
     evidence = {}
     for document in documents:
-        keys = [sentence_key("".join(words)) for words in document["sents"]]
+        keys = [letters_key("".join(words)) for words in document["sents"]]
         for fact in document["labels"]:
             for head, tail in product(*(document["vertexSet"][fact[side]] for side in "ht")):
                 if (number := head["sent_id"]) == tail["sent_id"]:
-                    key = keys[number], fact["r"], sentence_key(head["name"]), sentence_key(tail["name"])
+                    key = keys[number], fact["r"], letters_key(head["name"]), letters_key(tail["name"])
                     evidence[key] = number in fact["evidence"] if fact["evidence"] else None
     found = []
     for text, group in groupby(_instances(path), lambda instance: instance.text):
         pairs: dict[tuple[int, int], Pair] = {}
-        instances, text_key = list(group), sentence_key(text)
+        instances, text_key = list(group), letters_key(text)
         entities = sorted({each.head.start: each.head for each in instances}.values(), key=lambda e: e.start)
         for each in instances:
             row = Row(text, each.head, each.tail, NO_RELATION)
@@ -82,17 +82,17 @@ def sentences(path: Path) -> list[list[Pair]]:
 def dev_sentences(originals: Originals) -> set[str]:
     with open_text(originals.one("redocred/dev*")) as file:
         documents = sorted(json.load(file), key=lambda document: shuffle_key(document["title"]))
-    return {sentence_key("".join(words)) for each in documents[:DEV_DOCUMENTS] for words in each["sents"]}
+    return {letters_key("".join(words)) for each in documents[:DEV_DOCUMENTS] for words in each["sents"]}
 
 
 def dev_pairs(originals: Originals) -> list[Instance]:
     chosen = dev_sentences(originals)
-    return [each for each in _instances(originals.one("redocred/dev*")) if sentence_key(each.text) in chosen]
+    return [each for each in _instances(originals.one("redocred/dev*")) if letters_key(each.text) in chosen]
 
 
 def _revised(originals: Originals) -> list[Pair]:
     pairs = (pair for sentence in sentences(originals.one("redocred/dev*")) for pair in sentence)
-    return [pair for pair in pairs if sentence_key(pair.row.text) not in dev_sentences(originals)]
+    return [pair for pair in pairs if letters_key(pair.row.text) not in dev_sentences(originals)]
 
 
 class Omissions:
@@ -116,7 +116,7 @@ class Omissions:
     def _kind(self, text: str, entity: Entity) -> str:
         return (
             "COUNTRY"
-            if sentence_key(text[entity.start : entity.end]) in self._countries
+            if letters_key(text[entity.start : entity.end]) in self._countries
             else entity.type or ""
         )
 

@@ -1,16 +1,15 @@
 """`relspace convert`: any readable file to JSON lines."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tyro.conf import Positional
 
-from relspace.data.instance import Instance
+import relspace
+from relspace.apps.fitting import keywords
 from relspace.data.options import NAME_THE_LABEL, ReadOptions
 from relspace.errors import UserError
-from relspace.runtime.atomic import check_output_file
 
 
 @dataclass
@@ -29,28 +28,13 @@ class ConvertFlags:
 
 
 def run(arguments: ConvertFlags) -> None:
-    from relspace.data.json_lines import to_record
-    from relspace.data.reading import ReadReport, expand_paths, read_instances
-    from relspace.data.writing import output_format, write_rows
-
     if not arguments.files:
         raise UserError("name at least one file to convert")
-    output_format(out := arguments.out)
-    check_output_file(out, [*expand_paths(arguments.files), arguments.read.label_names], arguments.overwrite)
-    report, unlabelled = ReadReport(), 0
-
-    def instances() -> Iterator[Instance]:
-        nonlocal unlabelled
-        for instance in read_instances(arguments.files, arguments.read, report=report):
-            unlabelled += not instance.labels
-            yield instance
-
-    count = write_rows(out, map(to_record, instances()))
+    report = relspace.convert(arguments.files, **keywords(arguments, "files"))
     if arguments.json:
-        written = {"out": str(arguments.out), "instances": count, "unlabelled": unlabelled}
-        print(json.dumps(written | report.to_json()))
-    else:
-        notes = report.summary() and f" ({report.summary()})"
-        print(f"wrote {count:,} instances from {report.format} to {arguments.out}{notes}")
-        if unlabelled:
-            print(f"{unlabelled:,} have no label ({NAME_THE_LABEL})")
+        print(json.dumps(report))
+        return
+    notes = report.notes and f" ({report.notes})"
+    print(f"wrote {report.instances:,} instances from {report.format} to {report.out}{notes}")
+    if report.unlabelled:
+        print(f"{report.unlabelled:,} have no label ({NAME_THE_LABEL})")

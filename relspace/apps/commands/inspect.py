@@ -8,6 +8,8 @@ from typing import Any
 
 from tyro.conf import Positional
 
+import relspace
+from relspace.apps.fitting import keywords
 from relspace.apps.output.scores import printable
 from relspace.data.options import NAME_THE_LABEL, ReadOptions
 
@@ -27,7 +29,7 @@ class InspectFlags:
     read: ReadOptions = field(default_factory=ReadOptions)
 
 
-def _describe(found: dict[str, Any], notes: str) -> Iterator[str]:
+def _describe(found: dict[str, Any]) -> Iterator[str]:
     total, relations = found["instances"], found["relations"]
     rows = {
         "format": found["format"],
@@ -43,7 +45,7 @@ def _describe(found: dict[str, Any], notes: str) -> Iterator[str]:
         "unlabelled": found["unlabelled"] and f"{found['unlabelled']:,} ({NAME_THE_LABEL})",
         "several labels": found["several_labels"] and f"{found['several_labels']:,}",
         "no relation": found["no_relation"] and f"{found['no_relation']} ({found['no_relation_share']:.1%})",
-        "notes": notes,
+        "notes": found["notes"],
         "first instance": found["example"][:300],
         "labels": len(relations),
     }
@@ -56,26 +58,12 @@ def _describe(found: dict[str, Any], notes: str) -> Iterator[str]:
 
 
 def run(arguments: InspectFlags) -> None:
-    from relspace.data.inputs import peek
-    from relspace.data.marked_text import to_marked
-    from relspace.data.reading import ReadReport, check_readable, read_instances
-
-    paths = [path for path in (arguments.file, arguments.other) if path]
-    check_readable(paths)
-    from relspace.data.statistics import Statistics
-
-    sets, results, lines = [], [], list[str]()
-    for path in paths:
-        report = ReadReport()
-        (first,), instances = peek(read_instances(path, arguments.read, report=report), 1)
-        sets.append(Statistics(instances))
-        counts = sets[-1].to_json(arguments.read.no_relation)
-        results.append({"path": str(path), **report.to_json(), "example": to_marked(first), **counts})
-        lines += _describe(results[-1], report.summary())
-    result = results[0]
+    report = relspace.inspect(arguments.file, **keywords(arguments, "file"))
+    if arguments.json:
+        print(json.dumps(report))
+        return
+    print(*_describe(report), sep="\n")
     if arguments.other:
-        shared = sets[0].overlap(sets[1], arguments.read.no_relation)
-        result |= {"other": results[1], "overlap": shared}
-        lines.append("shared")
-        lines += [f"  {name.replace('_', ' '):<16}{count:,}" for name, count in shared.items()]
-    print(json.dumps(result) if arguments.json else "\n".join(lines))
+        print(*_describe(report.other), "shared", sep="\n")
+        for name, count in report.overlap.items():
+            print(f"  {name.replace('_', ' '):<16}{count:,}")

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import relspace
+from relspace.apps.fitting import keywords
 from relspace.apps.output.scores import (
     check_plot,
     headline,
@@ -13,7 +15,6 @@ from relspace.apps.output.scores import (
     print_table,
     printable,
 )
-from relspace.data.folders import check_readable
 
 
 @dataclass
@@ -38,19 +39,11 @@ class ScoreFlags:
 
 def run(arguments: ScoreFlags) -> None:
     check_plot(arguments.plot)
-    check_readable([arguments.gold, arguments.predicted])
-    from relspace.metrics.classification import confusions
-    from relspace.metrics.scoring import score_answers
-
-    report, gold, predicted = score_answers(
-        arguments.gold,
-        arguments.predicted,
-        metric=arguments.metric,
-        no_relation=arguments.no_relation,
-        encoding=arguments.encoding,
-    )
+    report = relspace.score(**keywords(arguments))
     if arguments.plot:
-        plot_confusions(arguments.plot, confusions(gold, predicted), headline(report))
+        from relspace.metrics.classification import confusions
+
+        plot_confusions(arguments.plot, confusions(report.gold, report.predicted), headline(report))
     if arguments.json:
         print(json.dumps(report))
         return
@@ -63,6 +56,6 @@ def run(arguments: ScoreFlags) -> None:
         print_table(("evaluation", "precision", "recall", "F1"), rows)
         print()
     print_scores(report)
-    print(f"answered: {report['answered']:,} of {len(gold):,}")
+    print(f"answered: {report['answered']:,} of {len(report.gold):,}")
     if unknown := report["unknown_labels"]:
         print(f"answers that the key never has: {printable(', '.join(unknown))}")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from relspace.data.downloads.catalog import DataSet, PinnedFile
-from relspace.errors import JobError, UserError
+from relspace.errors import JobError, UserError, flag
 from relspace.runtime.atomic import atomic_file
 
 TIMEOUT_SECONDS = 30
@@ -17,14 +17,16 @@ CHUNK_BYTES = 2**16
 def missing_files(data_set: DataSet, folder: Path) -> list[PinnedFile]:
     """The files that `folder` lacks. Refuses if one of their names holds something else."""
     if folder.exists() and not folder.is_dir():
-        raise UserError(f"{folder} is a file, and the output needs a folder; choose another --out")
+        raise UserError(f"{folder} is a file, and the output needs a folder; choose another {flag('out')}")
     missing = []
     for pinned in data_set.files:
         path = folder / pinned.name
         if not (path.exists() or path.is_symlink()):
             missing.append(pinned)
         elif not _is_copy(path, pinned):
-            raise UserError(f"{path} differs from the published file; move it or choose another --out")
+            raise UserError(
+                f"{path} differs from the published file; move it or choose another {flag('out')}"
+            )
     return missing
 
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from relspace.data.files import quote
 from relspace.data.formats import benchmarks, distant, entity_pairs, tools
 from relspace.data.formats.columns import LABEL, find_swap_column, flagged_columns, swaps
 from relspace.data.formats.flat_records import IN_CHARACTERS, IN_TEXT, IN_WORD_LIST, FlatParser
@@ -108,7 +109,7 @@ def recognise(sample: Sequence[Any], options: ReadOptions) -> tuple[str | None, 
     if name in PAIR_PARSERS:
         return name, partial(PAIR_PARSERS[name], no_relation=unrelated_label(options.no_relation))
     if not (records := [record for record in sample if type(record) is dict]):
-        raise UserError("there is no JSON object with a sentence")
+        raise UserError(f"expected objects with keys such as text, head and tail, found {quote(sample[0])}")
     if name and name != OPENNRE:
         return name, tools.parser_of(name, records, options)
     column = find_swap_column(records, options)

@@ -61,6 +61,9 @@ def _is_finre(rows: Sequence[Row]) -> bool:
 
 
 def unknown_table(source: object, cells: Sequence[str]) -> UserError:
+    if isinstance(source, Items):
+        keys = "text, head, tail and relation"
+        return UserError(f"{source} holds rows such as {quote(cells)}; make them dicts with the keys {keys}")
     return UserError(
         f"cannot tell the format of {source}, a table whose first row is {quote(trimmed(cells))}; give it a "
         f"header such as text,head,tail,relation, or name its columns with {flag('text_column')}, "

@@ -23,6 +23,7 @@ from relspace.glore.paths.scheme import check_scheme
 from relspace.glore.paths.shortest import tokens
 from relspace.model.devices import choose_device
 from relspace.model.folder.stored import save_tensors
+from relspace.runtime.atomic import check_output_file
 from relspace.runtime.process import seeded
 from relspace.runtime.progress import Progress
 
@@ -132,8 +133,9 @@ class PathEncoder:
                 yield block, self.embed(block)
                 progress.advance(len(block))
 
-    def export(self, paths: Sequence[str], out: Path | str) -> None:
+    def export(self, paths: Sequence[str], out: Path | str, overwrite: bool = False) -> None:
         """Write GloRE's lines, `path v1 v2 ...`, whole or not at all."""
+        check_output_file(Path(out), [], overwrite)
         with create_bytes(Path(out)) as file:
             for block, vectors in self.embed_blocks(paths):
                 file.writelines(map(embedding_line, block, vectors))
