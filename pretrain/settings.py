@@ -7,6 +7,7 @@ from typing import Literal
 
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError, flag
+from relspace.model.folder.source import DEFAULT_ENCODER
 
 MAX_BATCH_SIZE = 2**20
 
@@ -183,18 +184,19 @@ class Execution:
         return self.zero_stage or (2 if chunks > 1 else 1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PretrainingJob:
     """Pre-train an encoder on pairs of sentences. The same command again resumes."""
 
     data: tuple[Path, ...]
     """Data files, or corpora from `relspace prepare`."""
-    model: str
+    model: str = DEFAULT_ENCODER
     """The encoder to start from: a folder or a hub name."""
     out: Path
     """The run folder. The result is its `model` folder."""
     descriptions: Path | None = None
-    """Relations' names and descriptions, which join each batch as extra positives."""
+    """Relations' names and descriptions, which join each batch as extra positives. For the phrases
+    recipe, also their wordings."""
     training: Training = field(default_factory=Training)
     execution: Execution = field(default_factory=Execution)
     corpus: CorpusOptions = field(default_factory=CorpusOptions)

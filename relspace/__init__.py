@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from relspace.api.models import export as export
     from relspace.api.models import load as load
     from relspace.api.models import open_glore as open_glore
+    from relspace.api.pretraining import pretrain_encoder as pretrain_encoder
     from relspace.api.training import cross_validate as cross_validate
     from relspace.api.training import study as study
     from relspace.api.training import train_classifier as train_classifier
@@ -41,6 +42,7 @@ JOBS = {
     "files": ("convert", "inspect"),
     "indexing": ("add_to_index", "build_index", "open_index", "remove_from_index"),
     "models": ("export", "load", "open_glore"),
+    "pretraining": ("pretrain_encoder",),
     "training": ("cross_validate", "study", "train_classifier"),
 }
 __all__ = ["JobError", "UserError"]

@@ -74,9 +74,10 @@ class Episodes:
 
 
 def trained_relations(model: StoredModel, episodes: Episodes) -> list[str]:
-    """Those of the episodes that fine-tuning or episodic training has seen, by label or by a sentence."""
+    """Those of the episodes that the model was trained on, as far as its labels or sentences tell."""
     stages = [entry for entry in model.history if entry["stage"] == "episodic training"]
     known = {label for entry in stages for label in entry["relations"]}
+    known.update(label for entry in model.history for label in entry.get("trained_labels", ()))
     known.update((model.head or {}).get("labels", ()))
     if seen := Seen.among(model.head_weights):  # Wiki80 has FewRel's sentences under other labels
         known.update(compress(episodes.labels, seen.has_seen_sentence(episodes.rows)))

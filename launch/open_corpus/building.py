@@ -1,4 +1,4 @@
-"""The corpus folder: train/, held_out/, dev/, the wordings of each stage, and sources.json."""
+"""The corpus folder: train/, held_out/, dev/, the wordings of each stage, and where they come from."""
 
 import json
 from collections.abc import Iterable
@@ -48,6 +48,7 @@ def build(out: Path, data: Path | None = None) -> dict[str, Any]:
         "wordings.json": {label: wordings.entry(label, first_stage=True) for label in trained},
         "wordings_all.json": {label: wordings.entry(label, first_stage=False) for label in every},
         "dev/relations.json": development.relations(pairs, labels, wordings, trained),
+        "properties.json": labels.written_properties(),
         "sources.json": sources,
     }
     with atomic_folder(out) as folder:

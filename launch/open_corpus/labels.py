@@ -70,6 +70,11 @@ class Labels:
             return (present, False) if kind in _USEFUL_TYPES else None
         return (name, False) if source in OPEN_ENDED else None
 
+    def written_properties(self) -> dict[str, str]:
+        """The Wikidata ids that mean a label of wordings.txt."""
+        ids = (entry["id"] for entry in self.properties.values())
+        return {id: found[0] for id in ids if (found := self.resolve(id)) and found[0] in self._written}
+
     def canonical(self, row: Row, source: str) -> Iterator[Row]:
         """The row under its label, if it is kept, and under each narrower label that its words show."""
         if row.label == NO_RELATION:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+import relspace
 from relspace.data.wordings import Wordings, read_wordings
 from relspace.errors import UserError
 from relspace.model.folder.stored import load_model, save_model
@@ -12,9 +13,7 @@ from relspace.model.vectors import swapped
 from relspace.pretrain.phrase_loss import phrase_loss
 from relspace.pretrain.sampling.phrases import NOT_STATED, STATED, UNKNOWN, PhraseBatches
 from relspace.pretrain.settings import Training
-from relspace.runtime.run_log import read_metrics
 from tests.pretrain.corpora import make_corpus, write_facts
-from tests.pretrain.jobs import Process
 
 WORDINGS = {
     "founder": Wordings(("founded by", "Y founded X", "made by"), 2, "who began it"),
@@ -89,10 +88,11 @@ def test_a_base_without_a_head_learns_phrases_and_their_direction(model, sample,
     for name in [name for name in stored.weights if name.startswith("cls.")]:
         del stored.weights[name]
     save_model(stored, tmp_path / "bare")
-    words = ["--data", sample, "--model", tmp_path / "bare", "--out", tmp_path / "run", "--recipe", "phrases"]
-    with Process("relspace", "pretrain", *words, "--steps", 60, "--batch-size", 16, "--lr", 0.003) as job:
-        assert job.finish() == 0, job.output
-    rows = read_metrics(tmp_path / "run")
+    records = [json.loads(line) for line in sample.read_text().splitlines()]
+    options = {"recipe": "phrases", "steps": 60, "batch_size": 16, "lr": 0.003}
+    rows = relspace.pretrain_encoder(records, tmp_path / "run", tmp_path / "bare", **options).metrics
+    with pytest.raises(UserError, match=r"lr was 0.003, not 0.1"):
+        relspace.pretrain_encoder(records, tmp_path / "run", tmp_path / "bare", **options | {"lr": 0.1})
     assert {row["mlm_loss"] for row in rows} == {0}
     assert np.mean([row["loss"] for row in rows[-10:]]) < 0.7 * rows[0]["loss"]
     trained = RelationModel.load(tmp_path / "run" / "model", precision="fp32")

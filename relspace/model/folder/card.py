@@ -39,7 +39,7 @@ vector = encoder(**inputs).last_hidden_state[0, [head, tail]].flatten()
 """
 LICENCES = "The licences of the base encoder and of the data below apply to these weights.\n"
 # A head's settings can run to thousands of lines; the run's own entry sums them up.
-UNLISTED = ("stage", "settings")
+UNLISTED = ("stage", "settings", "trained_labels")
 
 
 def render_card(
