@@ -18,6 +18,7 @@ from relspace.data.instance import Instance
 from relspace.data.json_lines import parse_record
 from relspace.data.label_names import read_label_names
 from relspace.data.labels import CONTROL_CHARACTER, LabelBook
+from relspace.data.marked_text import parse_marked
 from relspace.data.options import ReadOptions
 from relspace.data.report import ROW_ERRORS, ReadReport, explain
 from relspace.data.spans import compose_accents
@@ -142,6 +143,8 @@ def as_instances(sentences: Iterable[Any], name: str = "sentences") -> list[Inst
         try:
             if isinstance(item, Instance):
                 check_instance(item)
+            elif type(item) is str:
+                rows[position] = parse_marked(item if item.isascii() else plain(item))
             elif (
                 type(item) is dict
                 and "h" in item

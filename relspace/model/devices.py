@@ -1,5 +1,6 @@
 """Where and in what precision a model runs."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -35,6 +36,20 @@ def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """Through pinned memory, so that it waits for nothing that the GPU has yet to do."""
     host = torch.tensor(array)
     return (host.pin_memory() if device.type == "cuda" else host).to(device, non_blocking=True)
+
+
+def download(tensor: torch.Tensor) -> Callable[[], torch.Tensor]:
+    """Queues the copy to the host. The function waits for it, but not for work that was queued later."""
+    if tensor.is_cpu:
+        return lambda: tensor
+    host = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor, non_blocking=True)
+    copied = torch.cuda.current_stream(tensor.device).record_event()
+
+    def wait() -> torch.Tensor:
+        copied.synchronize()
+        return host
+
+    return wait
 
 
 def inference_dtype(precision: Precision, device: torch.device, width: int) -> torch.dtype:

@@ -1,5 +1,7 @@
 import pickle
+from itertools import pairwise
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,8 +11,9 @@ from transformers import AutoTokenizer, XLMRobertaTokenizer
 from relspace.data.instance import Entity, Instance
 from relspace.data.marked_text import parse_marked
 from relspace.model.folder.stored import load_vocabulary
-from relspace.model.inputs import tokenizing
+from relspace.model.inputs import tokenizing, words
 from relspace.model.inputs.marking import mark
+from relspace.runtime.process import patched
 
 
 @pytest.fixture(scope="module", params=["tiny_bert", "tiny_roberta"])
@@ -107,3 +110,18 @@ def test_long_unspaced_texts_do_not_pile_up(tiny_bert, monkeypatch):
     for number in range(50):
         tokenizer.ids(f"{number}{'.' * 1000}")
         assert sum(len(word) + len(ids) for word, ids in tokenizer._words.items()) < 30_000
+
+
+@pytest.mark.parametrize("fewest_for_arrow", [0, 1000])
+@given(st.lists(st.text("ab東😀 \t\x1c\xa0\u3000\u3001", max_size=9), max_size=4), st.booleans(), st.data())
+def test_texts_are_split_as_python_splits_each_piece(fewest_for_arrow, texts, spaced_start, data):
+    cuts = [sorted(data.draw(st.integers(0, len(text))) for _ in range(4)) for text in texts]
+    with patched(words, FEWEST_FOR_ARROW=fewest_for_arrow):
+        split = words.split_texts(texts, np.array(cuts, np.int64).reshape(-1, 4), spaced_start)
+    spelled = [split.distinct[number].decode(*words.CODEC) for number in split.numbers]
+    for text, own, pieces in zip(texts, cuts, split.pieces, strict=True):
+        for (start, end), (first, last) in zip(pairwise([0, *own, None]), pairwise(pieces), strict=True):
+            assert [word.strip() for word in spelled[first:last]] == text[start:end].split()
+            for word, place in zip(spelled[first:last], split.starts[first:last], strict=True):
+                assert text.startswith(word.strip(), place)
+                assert word[0].isspace() == (text[place - 1].isspace() if place else spaced_start)

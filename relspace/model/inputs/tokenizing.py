@@ -3,9 +3,11 @@
 import hashlib
 import re
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from codecs import utf_32_le_decode
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, filterfalse
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -13,13 +15,12 @@ import orjson
 from tokenizers import Encoding, Regex, Tokenizer, models, pre_tokenizers
 
 from relspace.data.instance import Instance
-from relspace.model.inputs.packing import bounds_of
+from relspace.model.inputs.packing import bounds_of, concatenated_ranges
+from relspace.model.inputs.words import CODEC, split_texts
 
 CACHED_BYTES = 2**26
 # What Python needs for a cached word besides its characters and ids.
 WORD_BYTES = 110
-# Flags a word with no space before it, which byte-level vocabularies spell differently.
-UNSPACED = "\n"
 
 
 @dataclass(frozen=True)
@@ -43,27 +44,15 @@ class Tokenized:
 
 
 def spans_of(instances: Sequence[Instance]) -> np.ndarray:
-    spans = [(each.head.start, each.head.end, each.tail.start, each.tail.end) for each in instances]
-    return np.array(spans, np.int64).reshape(-1, 4)
+    spans = map(attrgetter("head.start", "head.end", "tail.start", "tail.end"), instances)
+    return np.fromiter(chain.from_iterable(spans), np.int64, 4 * len(instances)).reshape(-1, 4)
 
 
-def _split(texts: Sequence[str], cuts: np.ndarray, spaced_start: bool) -> tuple[list[str], list[int]]:
-    """The words of the five pieces that four ascending `cuts` make of each text, and the pieces' bounds."""
-    # One flat list: a list for each piece would keep the garbage collector busy.
-    words: list[str] = []
-    piece_bounds = [0]
-    for text, (a, b, c, d) in zip(texts, cuts.tolist(), strict=True):
-        for start, end in ((0, a), (a, b), (b, c), (c, d), (d, None)):
-            piece = text[start:end].split()
-            if (
-                piece
-                and not text[start].isspace()
-                and not (text[start - 1].isspace() if start else spaced_start)
-            ):
-                piece[0] = UNSPACED + piece[0]
-            words += piece
-            piece_bounds.append(len(words))
-    return words, piece_bounds
+def _gathered(runs: list[bytes], chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The chosen runs of int32 end to end, and their lengths."""
+    sizes = np.fromiter(map(len, runs), np.int64, len(runs)) // 4
+    places = concatenated_ranges(bounds_of(sizes)[chosen], lengths := sizes[chosen])
+    return np.frombuffer(b"".join(runs), np.int32)[places], lengths
 
 
 def _split_special_pieces(tokenizer: Tokenizer, specials: list[str]) -> None:
@@ -103,7 +92,7 @@ class SentenceTokenizer:
             specials = [x.content for x in self._tokenizer.get_added_tokens_decoder().values() if x.special]
             for each in filter(None, (self._tokenizer, self._unspaced)):
                 _split_special_pieces(each, specials)
-        self._words: dict[str, bytes] = {}
+        self._words: dict[bytes, bytes] = {}
         self._cached_bytes = 0
 
     def __reduce__(self) -> tuple[type[Self], tuple[str, bool, bool]]:
@@ -122,59 +111,50 @@ class SentenceTokenizer:
 
     def ids(self, text: str) -> list[int]:
         """Of words that stand inside a sentence."""
-        words = text.split()
-        return array("i", b"".join(map(self._learn(set(words)).__getitem__, words))).tolist()
+        return array("i", b"".join(self._runs([f" {word}".encode(*CODEC) for word in text.split()]))).tolist()
 
     def tokenize(self, texts: Sequence[str], spans: np.ndarray) -> Tokenized:
-        order = np.argsort(spans, axis=1, kind="stable")
-        words, piece_bounds = _split(texts, np.take_along_axis(spans, order, 1), self._unspaced is not None)
-        runs = list(map(self._learn(set(words)).__getitem__, words))
-        bounds = bounds_of(np.fromiter(map(len, runs), np.int64, len(runs)) // 4)[piece_bounds]
-        starts = bounds[:-1].reshape(-1, 5)
-        entities = np.take_along_axis(starts[:, 1:], np.argsort(order, axis=1), 1)
-        cuts = np.column_stack([starts[:, 0], entities, bounds[5::5]])
-        return Tokenized(np.frombuffer(b"".join(runs), np.int32), cuts)
+        words = split_texts(texts, spans, self._unspaced is not None)
+        tokens, counts = _gathered(self._runs(words.distinct), words.numbers)
+        return Tokenized(tokens, bounds_of(counts)[words.pieces])
 
     def offsets(self, instances: Sequence[Instance]) -> np.ndarray:
         """For each token of `self(instances)`, its half-open span of characters. A lone space's is empty."""
-        texts = [each.text for each in instances]
-        words, piece_bounds = _split(texts, np.sort(spans_of(instances), axis=1), self._unspaced is not None)
-        within, starts = {}, []
-        for word, spelling, encoding in self._encoded(set(words), Tokenizer.encode_batch):
+        words = split_texts(
+            [each.text for each in instances], spans_of(instances), self._unspaced is not None
+        )
+        within = {}
+        for word, spelling, encoding in self._encoded(words.distinct, Tokenizer.encode_batch):
             space = spelling.startswith(" ")
-            within[word] = array("i", [max(0, end - space) for span in encoding.offsets for end in span])
-        for text, (first, last) in zip(texts, pairwise(piece_bounds[::5]), strict=True):
-            place = 0
-            for word in words[first:last]:
-                bare = word.removeprefix(UNSPACED)
-                starts.append(place := text.index(bare, place))
-                place += len(bare)
-        runs = list(map(within.__getitem__, words))
-        shifts = np.repeat(np.array(starts, np.int32), np.fromiter(map(len, runs), np.int64, len(runs)))
-        return (np.frombuffer(b"".join(runs), np.int32) + shifts).reshape(-1, 2)
+            within[word] = array(
+                "i", [max(0, end - space) for span in encoding.offsets for end in span]
+            ).tobytes()
+        ends, counts = _gathered([within[word] for word in words.distinct], words.numbers)
+        return (ends + np.repeat(words.starts.astype(np.int32), counts)).reshape(-1, 2)
 
     def _encoded(
-        self, words: Iterable[str], encode: Callable[..., Any]
-    ) -> Iterator[tuple[str, str, Encoding]]:
+        self, words: list[bytes], encode: Callable[..., Any]
+    ) -> Iterator[tuple[bytes, str, Encoding]]:
         """Each word, as the tokenizer is given it, and what that makes of it."""
-        spaced, unspaced = list[str](), list[str]()
+        spaced, unspaced = dict[bytes, str](), dict[bytes, str]()
         for word in words:
-            (unspaced if word[0] == UNSPACED else spaced).append(word)
-        for tokenizer, some, spelled in (
-            (self._tokenizer, spaced, [" " * self.word_spaces + word for word in spaced]),
-            (self._unspaced or self._tokenizer, unspaced, [word[1:] for word in unspaced]),
-        ):
-            if some:
+            if (text := utf_32_le_decode(word, CODEC[1])[0])[0].isspace():
+                spaced[word] = " " * self.word_spaces + text.strip()
+            else:  # byte-level vocabularies spell it differently
+                unspaced[word] = text.strip()
+        for tokenizer, some in ((self._tokenizer, spaced), (self._unspaced or self._tokenizer, unspaced)):
+            if spelled := list(some.values()):
                 yield from zip(
                     some, spelled, encode(tokenizer, spelled, add_special_tokens=False), strict=True
                 )
 
-    def _learn(self, words: set[str]) -> dict[str, bytes]:
+    def _runs(self, words: list[bytes]) -> list[bytes]:
+        """Each word's ids, as int32."""
         if self._cached_bytes > CACHED_BYTES:
             self._words, self._cached_bytes = {}, 0
         known = self._words
-        new = [word for word in words if word not in known]
-        for word, _, encoding in self._encoded(new, Tokenizer.encode_batch_fast):
-            known[word] = array("i", encoding.ids).tobytes()
-        self._cached_bytes += sum(WORD_BYTES + 2 * len(word) + len(known[word]) for word in new)
-        return known
+        new = list(filterfalse(known.__contains__, words))
+        encoded = self._encoded(new, Tokenizer.encode_batch_fast)
+        known |= (learnt := {word: array("i", encoding.ids).tobytes() for word, _, encoding in encoded})
+        self._cached_bytes += WORD_BYTES * len(new) + sum(map(len, chain(new, learnt.values())))
+        return list(map(known.__getitem__, words))
