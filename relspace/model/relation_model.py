@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from operator import call
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,12 +13,13 @@ from relspace.data.descriptions import describe
 from relspace.data.instance import Instance
 from relspace.data.reading import as_instances as as_instances
 from relspace.errors import UserError
-from relspace.model.devices import Precision, choose_device
+from relspace.model.devices import Precision, choose_device, download
 from relspace.model.encoder.inference import text_vectors
 from relspace.model.encoder.precision import inference_encoder
 from relspace.model.encoder.probe import marked_probe
 from relspace.model.folder.stored import StoredModel, load_model
 from relspace.model.vectors import unit
+from relspace.runtime.parallel import in_order
 
 Sentence = str | dict[str, Any] | Instance
 """Text with <e1> and <e2> tags, a record, or an instance."""
@@ -80,9 +82,11 @@ class RelationModel:
         """
         instances = as_instances(sentences)
         vectors = np.empty((len(instances), self.dimension), np.float32)
-        for start in range(0, len(instances), SENTENCES_AT_ONCE):
-            part = slice(start, start + SENTENCES_AT_ONCE)
-            torch.from_numpy(vectors[part]).copy_(self._encode(instances[part], hide_names))
+        starts = range(0, len(instances), SENTENCES_AT_ONCE)
+        queued = (download(self._encode(instances[at : at + SENTENCES_AT_ONCE], hide_names)) for at in starts)
+        # A GPU is given its next part before the host waits for the last.
+        for start, part in zip(starts, in_order(queued, 2, call), strict=True):
+            torch.from_numpy(vectors[start : start + len(part)]).copy_(part)
         return vectors
 
     @property

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return vectors / np.maximum(np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None], 1e-12)
 
 
 def swapped(vectors: np.ndarray) -> np.ndarray:

@@ -137,3 +137,11 @@ def test_a_classifier_on_a_gpu_runs_in_fp16(wide_bert, monkeypatch, kernels):
     assert min(cosines(quick.encode(ROWS), exact.encode(ROWS))) > 0.999
     found, expected = ([[*row.values()] for row in each.probabilities(ROWS)] for each in (quick, exact))
     np.testing.assert_allclose(found, expected, atol=0.02)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_parts_that_overlap_come_back_in_order(tiny_bert, monkeypatch, device):
+    model = relspace.load(tiny_bert, device, "fp32")
+    whole = model.encode(ROWS)
+    monkeypatch.setattr("relspace.model.relation_model.SENTENCES_AT_ONCE", 7)
+    np.testing.assert_allclose(model.encode(ROWS), whole, atol=1e-4)
