@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from relspace.api.files import inspect as inspect
     from relspace.api.indexing import add_to_index as add_to_index
     from relspace.api.indexing import build_index as build_index
+    from relspace.api.indexing import discover as discover
     from relspace.api.indexing import open_index as open_index
     from relspace.api.indexing import remove_from_index as remove_from_index
     from relspace.api.models import export as export
@@ -40,7 +41,7 @@ JOBS = {
     "episodes": ("fewshot",),
     "extraction": ("extract", "facts", "write_facts"),
     "files": ("convert", "inspect"),
-    "indexing": ("add_to_index", "build_index", "open_index", "remove_from_index"),
+    "indexing": ("add_to_index", "build_index", "discover", "open_index", "remove_from_index"),
     "models": ("export", "load", "open_glore"),
     "pretraining": ("pretrain_encoder",),
     "training": ("cross_validate", "study", "train_classifier"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
-from itertools import chain, compress, islice, tee
+from itertools import compress, islice, tee
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ from relspace.retrieval.encoding import BATCH_ROWS, Placement, encode_batches
 from relspace.retrieval.keys import Filter, keys_of
 from relspace.retrieval.layout import Manifest
 from relspace.retrieval.plan import Plan, choose_plan, default_budget
-from relspace.retrieval.rows import Extent, Rows, RowWriter, digests
+from relspace.retrieval.rows import Extent, Rows, RowWriter, digests, key_entries
 from relspace.retrieval.tuning import tune
 from relspace.runtime.process import seeded
 from relspace.runtime.progress import Progress
@@ -63,8 +63,15 @@ def _dimension(model: StoredModel) -> int:
 class IndexWriter:
     """Use it within `layout.sole_writer`."""
 
-    def __init__(self, folder: Path, placement: Placement = Placement(), budget: int | None = None) -> None:  # noqa: B008
-        self.folder, self._placement, self._budget = folder, placement, budget
+    def __init__(
+        self,
+        folder: Path,
+        placement: Placement = Placement(),  # noqa: B008
+        budget: int | None = None,
+        raw_text: bool = False,
+    ) -> None:
+        """`raw_text` says that the new rows are all the pairs of their sentences."""
+        self.folder, self._placement, self._budget, self._raw_text = folder, placement, budget, raw_text
         self._device = choose_device(placement.device)
         self.changes = Changes()
 
@@ -80,7 +87,7 @@ class IndexWriter:
         if draft.get("encoder") != encoder or draft["rows"].encode() in published:
             draft = {"encoder": encoder, "rows": layout.reserve_part(self.folder, "rows")}
             layout.write_draft(self.folder, draft)
-        extent = Extent(draft["rows"], _dimension(model))
+        extent = Extent(draft["rows"], _dimension(model), role_keys=True)
         self._append(extent, model, instances)
         if not extent.count:
             raise UserError("the input holds no sentence with two entities, so there is nothing to index")
@@ -99,10 +106,14 @@ class IndexWriter:
         if model and fingerprint(stored_model(model)) != fingerprint(own):
             raise UserError(f"{flag('model')} is not the encoder that built {self.folder}; leave it out")
         extent = Extent(**manifest["rows"])
-        blocks = [entries["key"] for entries in Rows(self.folder, extent).key_blocks()]
+        rows = Rows(self.folder, replace(extent))
+        blocks = [entries["key"] for entries in rows.key_blocks()]
         known = np.sort(np.concatenate([np.zeros(1, np.uint64), *blocks]))
+        for entries in rows.lacking_keys:
+            RowWriter(self.folder, extent).append_keys(entries)
+        extent.role_keys = True
         self._append(extent, own, instances, known)
-        if self.changes.added or self._budget:
+        if extent != rows.extent or self._budget:
             self._publish(manifest, extent)
 
     def remove(self, unwanted: Filter) -> None:
@@ -113,9 +124,8 @@ class IndexWriter:
         self.changes.removed = int((~kept).sum())
         if not self.changes.removed:
             return
-        writer = RowWriter(
-            self.folder, Extent(layout.reserve_part(self.folder, "rows"), rows.extent.dimension)
-        )
+        name = layout.reserve_part(self.folder, "rows")
+        writer = RowWriter(self.folder, Extent(name, rows.extent.dimension, role_keys=rows.extent.role_keys))
         with Progress("copying", len(rows)) as progress:
             for numbers, block in rows.blocks():
                 block = block[kept[numbers]]
@@ -124,7 +134,8 @@ class IndexWriter:
         renumbered = np.cumsum(kept) - 1
         for entries in rows.key_blocks():
             entries = entries[kept[entries["row"]]]
-            writer.append_keys(entries["key"], renumbered[entries["row"]])
+            entries["row"] = renumbered[entries["row"]]
+            writer.append_keys(entries)
         self._publish(manifest, writer.extent, kept)
 
     def _append(
@@ -148,8 +159,7 @@ class IndexWriter:
                 keys = [
                     [digest, *keys_of(each)] for digest, each in zip(digests(records), batch, strict=True)
                 ]
-                numbers = np.repeat(extent.count + np.arange(len(batch)), list(map(len, keys)))
-                writer.append_keys(np.fromiter(chain.from_iterable(keys), np.uint64), numbers)
+                writer.append_keys(key_entries(keys, extent.count + np.arange(len(batch))))
                 writer.append(vectors, records)
                 self.changes.added += len(batch)
                 self.changes.resumed += int(done.sum())
@@ -177,7 +187,10 @@ class IndexWriter:
         plan = choose_plan(len(rows), extent.dimension, budget or default_budget())
         search = self._compress(rows, plan, previous["search"], kept) if plan else None
         fields = {"model": previous["model"], "rows": asdict(extent), "search": search}
-        layout.publish(self.folder, {**fields, "memory_budget": budget, "source": source})
+        raw_text = previous.get("raw_text", False) or (self._raw_text and self.changes.added > 0)
+        layout.publish(
+            self.folder, fields | {"memory_budget": budget, "source": source, "raw_text": raw_text}
+        )
 
     def _compress(
         self, rows: Rows, plan: Plan, previous: dict[str, Any] | None, kept: np.ndarray | None

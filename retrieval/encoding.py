@@ -15,7 +15,7 @@ from relspace.errors import JobError
 from relspace.model.devices import choose_device
 from relspace.model.folder.stored import StoredModel
 from relspace.model.relation_model import RelationModel
-from relspace.model.vectors import unit
+from relspace.model.vectors import swapped, unit
 from relspace.runtime.process import seeded
 from relspace.runtime.resources import available_cpus
 
@@ -47,7 +47,21 @@ class Encoding:
             self._model = RelationModel(model, device)
 
     def encode(self, instances: list[Instance]) -> np.ndarray:
-        return torch.from_numpy(unit(self._model.encode(instances))).half().numpy()
+        mirrored = self._model.marking.mirrored
+        vectors = _by_unordered_pair(self._model, instances) if mirrored else self._model.encode(instances)
+        return torch.from_numpy(unit(vectors)).half().numpy()
+
+
+def _by_unordered_pair(model: RelationModel, instances: list[Instance]) -> np.ndarray:
+    """A mirrored model's vector for a reversed pair needs no second pass."""
+    spans = [((each.head.start, each.head.end), (each.tail.start, each.tail.end)) for each in instances]
+    firsts: dict[object, int] = {}
+    sources = [firsts.setdefault((each.text, *sorted(spans[at])), at) for at, each in enumerate(instances)]
+    encoded = model.encode([instances[at] for at in firsts.values()])
+    vectors = encoded[np.searchsorted(list(firsts.values()), sources)]
+    is_reversed = np.array([spans[source] != own for source, own in zip(sources, spans, strict=True)], bool)
+    vectors[is_reversed] = swapped(vectors[is_reversed])
+    return vectors
 
 
 def encode_batches(

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 # faiss-gpu's limit on the neighbours that it returns and on the lists that it scans.
 MOST_SELECTED = 2048
+# The CPU answers a smaller batch in a few milliseconds, and one query in the time that this many rows take
+# to be read and copied. So a lone query never waits for the copy.
+SMALLEST_BATCH, ROWS_COPIED_PER_QUERY = 100, 64
 SPARE_BYTES = 3 * 2**30
 GATHERED_BYTES = 2**29
 

@@ -1,13 +1,12 @@
 """An index opened for searching, as `relspace.open_index` returns it."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from copy import deepcopy
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, Unpack
 
-import numpy as np
 import orjson
 
 from relspace.data.json_lines import Record
@@ -18,29 +17,17 @@ from relspace.model.devices import choose_device
 from relspace.model.folder.stored import load_model
 from relspace.model.relation_model import RelationModel
 from relspace.retrieval import layout
-from relspace.retrieval.keys import Filter, Values
+from relspace.retrieval.answering import Answer, Answerer
+from relspace.retrieval.discovery import Discovery
+from relspace.retrieval.lesson import Lesson
+from relspace.retrieval.names import NameList
 from relspace.retrieval.neighbours import Neighbours
-from relspace.retrieval.queries import Examples, Query, QueryEncoder, is_table
-from relspace.retrieval.rows import as_floats
+from relspace.retrieval.queries import Examples, Query, SearchOptions, Unit, is_table
 from relspace.retrieval.votes import count_votes
 from relspace.runtime.process import seeded
 from relspace.runtime.result import Result
 
 QUERIES_AT_ONCE = 1024
-CACHED_FILTERS = 16
-# Words and means lie between the rows, where the tuned effort misses more neighbours.
-EFFORT_BETWEEN_ROWS = 3
-
-
-class Answer(NamedTuple):
-    hits: list[Record]
-    """The nearest rows as JSON-line records, best first, each with its cosine as `score`."""
-    query_vector: np.ndarray
-    rows: np.ndarray
-
-    @property
-    def hit_vectors(self) -> np.ndarray:
-        return as_floats(self.rows)
 
 
 class Index:
@@ -77,8 +64,8 @@ class Index:
             stored = load_model(layout.checked_part(self.folder, self.manifest["model"]))
             with seeded():
                 self.model, self.has_head = RelationModel(stored, self._device), stored.head is not None
-        self._encode = QueryEncoder(self.model, self.neighbours.rows)
-        self._passing = lru_cache(CACHED_FILTERS)(self.neighbours.rows.passing)
+        self.per: Unit = "sentence" if self.manifest.get("raw_text") else "pair"
+        self._answer = Answerer(self.model, self.neighbours, self.per)
 
     def __len__(self) -> int:
         return len(self.neighbours.rows)
@@ -93,72 +80,65 @@ class Index:
     def summary(self) -> dict[str, Any]:
         return layout.summary(self.manifest)
 
-    def search(
-        self,
-        query: Examples,
-        k: int = 10,
-        *,
-        label: Values = None,
-        entity: Values = None,
-        type: Values = None,
-        hide_names: bool = False,
-    ) -> list[Record]:
+    def search(self, query: Examples, k: int = 10, **options: Unpack[SearchOptions]) -> list[Record]:
         """The k nearest rows, best first, each a JSON-line record with a `score`.
 
         Args:
             query: A marked sentence, a record, a relation in plain words, or several, which are averaged.
-            label, entity, type: Filters. Each takes one value or several, of which a row needs one.
+            label, entity, head, tail, type, head_type, tail_type: Filters. Each takes one value or several,
+                of which a row needs one. `entity` and `type` hold for either end.
             hide_names: Hide the query's two names, so that only its context counts.
+            per: One hit for each "sentence", by its best pair, or for each "pair". By default the first, if
+                the index holds raw text.
+            accepted, rejected: Hits that the query learns from. Rejected ones are left out.
+            to_judge: Give the rows without a judgement from which the query would learn the most.
 
         Example:
-            >>> index.search("<e1>Ada</e1> married <e2>William</e2>.", k=5, type="PERSON")
+            >>> index.search("<e1>Ada</e1> married <e2>William</e2>.", k=5, head_type="PERSON")
         """
-        return next(
-            self.search_many([query], k, label=label, entity=entity, type=type, hide_names=hide_names)
-        )
+        return self._answer([Query.of(query, k, **options)])[0].hits
 
     def search_many(
-        self,
-        queries: Iterable[Examples],
-        k: int = 10,
-        *,
-        label: Values = None,
-        entity: Values = None,
-        type: Values = None,
-        hide_names: bool = False,
+        self, queries: Iterable[Examples], k: int = 10, **options: Unpack[SearchOptions]
     ) -> Iterator[list[Record]]:
         """What `search` gives for each query, computed in batches. A DataFrame or a Dataset will do."""
         if isinstance(queries, str | dict):
             raise UserError("give a list of queries, even for one")
         if is_table(queries):
             queries = read_queries(queries, DEFAULT_OPTIONS)
-        wanted = Filter.of(label=label, entity=entity, type=type)
-        parsed = (Query.of(examples, k, wanted, hide_names) for examples in queries)
+        parsed = Query.several(queries, k, **options)
         while batch := list(islice(parsed, max(1, min(QUERIES_AT_ONCE, 16 * QUERIES_AT_ONCE // max(1, k))))):
             yield from (answer.hits for answer in self.answer(batch))
 
-    def votes(self, query: Examples, k: int = 10, **options: Any) -> list[Record]:
+    def votes(self, query: Examples, k: int = 10, **options: Unpack[SearchOptions]) -> list[Record]:
         """The labels of the rows that `search` finds, commonest first, with their `votes` and `share`."""
         return count_votes(self.search(query, k, **options))
 
+    def teach(self, query: Examples, **options: Any) -> Lesson:
+        """Start judging a query's hits. `options` are the filters, `hide_names` and `per` of `search`."""
+        Query.of(query, **options)  # a mistake shows here
+        return Lesson(self, query, options)
+
+    def names(
+        self, typed: str = "", count: int = 10, role: Literal["entity", "head", "tail"] = "entity"
+    ) -> list[Record]:
+        """The commonest names with a word that starts with `typed`. The first call reads every record."""
+        return self._names.starting(typed, role, count)
+
+    @cached_property
+    def _names(self) -> NameList:
+        return NameList(self.neighbours.rows)
+
+    def discover(self) -> list[Record]:
+        """The relations that it holds, as `relspace.discover` lists them."""
+        return deepcopy(self._groups)
+
+    @cached_property
+    def _groups(self) -> list[Record]:
+        return Discovery(self.model)(self.neighbours.rows, both_ways=self.per == "sentence")
+
     def answer(self, queries: Sequence[Query]) -> list[Answer]:
-        vectors, rows = self._encode(queries), self.neighbours.rows
-        alike = defaultdict(list)
-        for place, query in enumerate(queries):
-            scale = EFFORT_BETWEEN_ROWS if query.phrases or len(query.sentences) > 1 else 1
-            alike[query.k, query.filter, scale].append(place)
-        answers = {}
-        for (k, wanted, scale), places in alike.items():
-            mask = self._passing(wanted) if wanted.groups else None
-            scores, numbers = self.neighbours.search(vectors[places], k, mask, scale)
-            found = rows.read(numbers.ravel())
-            hits = list(map(orjson.loads, rows.records(found)))
-            for hit, score in zip(hits, np.minimum(scores, 1).astype(float).round(4).flat, strict=True):
-                hit["score"] = float(score)
-            for turn, place in enumerate(places):
-                own = slice(turn * numbers.shape[1], (turn + 1) * numbers.shape[1])
-                answers[place] = Answer(hits[own], vectors[place], found[own])
-        return [answers[place] for place in range(len(queries))]
+        return self._answer(queries)
 
     def sample(self, count: int) -> list[Record]:
         """Some rows, the same at every call."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -62,17 +63,32 @@ class Neighbours:
 
     def __init__(self, folder: Path, manifest: Manifest, device: torch.device = CPU) -> None:
         self.rows = rows = Rows(folder, Extent(**manifest["rows"]))
-        self._compressed = self._on_gpu = None
+        self._device, self._batched = device, 0
+        self._compressed: Compressed | None = None
+        self._on_gpu: Any = None
         if search := manifest["search"]:
             self._compressed = Compressed.read(checked_part(folder, search), Plan(**search["plan"]))
             self._effort = Effort(**search["effort"])
-            if gpu.fits(rows, device):
-                self._on_gpu = gpu.GpuSearch(rows, self._compressed, device)
         else:
             self._flat = faiss.IndexFlatIP(rows.extent.dimension)
             for _, block in rows.blocks():
                 self._flat.add(as_floats(block))
-            self._placed_flat = gpu.placed(self._flat, device)
+
+    def _gpu_for(self, queries: int, k: int) -> Any:
+        """The index on the GPU, once batches of queries have cost the CPU about as much as the copy will."""
+        if k > gpu.MOST_SELECTED or not gpu.has_gpu(self._device):
+            return None
+        if self._on_gpu is None and queries >= gpu.SMALLEST_BATCH:
+            self._batched += queries
+            if self._batched * gpu.ROWS_COPIED_PER_QUERY >= len(self.rows) and gpu.fits(
+                self.rows, self._device
+            ):
+                self._on_gpu = (
+                    gpu.GpuSearch(self.rows, self._compressed, self._device)
+                    if self._compressed
+                    else gpu.placed(self._flat, self._device)
+                )
+        return self._on_gpu
 
     def search(self, queries: np.ndarray, k: int, mask: np.ndarray | None = None, scale: int = 1) -> Found:
         """Always `k` rows of those in `mask`, or all if there are fewer. `scale` raises the effort."""
@@ -83,7 +99,7 @@ class Neighbours:
             if mask is not None:
                 found = self._flat.search(queries, k, params=faiss.SearchParameters(sel=selector(mask)))
             else:
-                found = (self._placed_flat if k <= gpu.MOST_SELECTED else self._flat).search(queries, k)
+                found = (self._gpu_for(len(queries), k) or self._flat).search(queries, k)
             return best_of(found[0], found[1], k)
         if mask is not None and available <= MOST_SCANNED_ROWS:
             return self._scan(queries, k, mask)
@@ -98,8 +114,9 @@ class Neighbours:
         effort = self._effort.scaled(scale * max(1, k / TUNED_K))
         if mask is not None:
             effort = replace(effort.scaled(FILTERED_EFFORT), probes=index.plan.lists)
-        elif self._on_gpu and k <= gpu.MOST_SELECTED:
-            return best_of(*self._on_gpu.search(queries, k, effort), k)
+        elif on_gpu := self._gpu_for(len(queries), k):
+            scores, numbers = on_gpu.search(queries, k, effort)
+            return best_of(scores, numbers, k)
         # Queries that share a list scan it together, but FAISS's scratch memory grows with their number.
         step = QUERIES_PER_THREAD * faiss.omp_get_max_threads()
         found = [

@@ -1,12 +1,13 @@
 """What a user can ask for, and the one vector that stands for it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from relspace.data.descriptions import describe
 from relspace.data.inputs import plain
 from relspace.data.instance import Instance
 from relspace.data.marked_text import is_marked
@@ -16,13 +17,16 @@ from relspace.data.spans import compose_accents
 from relspace.errors import UserError
 from relspace.model.relation_model import RelationModel, Sentence, as_instances
 from relspace.model.vectors import unit
-from relspace.retrieval.keys import Filter
+from relspace.retrieval.keys import Filter, FilterOptions, pair_key
 from relspace.retrieval.rows import Rows, as_floats
+from relspace.runtime.arguments import checked
 
 Examples = Sentence | Sequence[Sentence]
 """A marked sentence, a relation in plain words, or several of either, which are averaged."""
+Unit = Literal["sentence", "pair"]
 
-CENTRE_ROWS = 2048
+SAMPLED_ROWS = 2048
+CACHED_JUDGEMENTS = 4096
 # Their mean stands for what all phrases share.
 ORDINARY_RELATIONS = """born in, died in, located in, part of, member of, works for, owned by, founded by,
     married to, child of, citizen of, capital of, written by, directed by, made of, produced by, named after,
@@ -30,33 +34,82 @@ ORDINARY_RELATIONS = """born in, died in, located in, part of, member of, works 
     borders, treats, competes with, based on"""
 
 
+class SearchOptions(FilterOptions, total=False):
+    hide_names: bool
+    per: Unit | None
+    accepted: Iterable[Sentence]
+    rejected: Iterable[Sentence]
+    to_judge: bool
+
+
+class Judgement(NamedTuple):
+    instance: Instance
+    accepted: bool
+
+
 @dataclass(frozen=True)
 class Query:
     sentences: tuple[Instance, ...]
-    phrases: tuple[Instance, ...] = ()
-    k: int = 10
-    filter: Filter = Filter()  # noqa: RUF009
-    hide_names: bool = False
+    phrases: tuple[str, ...]
+    k: int
+    filter: Filter
+    hide_names: bool
+    per: Unit | None
+    judged: dict[int, Judgement]
+    """By `pair_key`."""
+    to_judge: bool
 
     @classmethod
-    def of(cls, examples: Examples, k: int, filter: Filter, hide_names: bool) -> "Query":
+    def of(
+        cls,
+        examples: Examples,
+        k: int = 10,
+        *,
+        hide_names: bool = False,
+        per: Unit | None = None,
+        accepted: Iterable[Sentence] = (),
+        rejected: Iterable[Sentence] = (),
+        to_judge: bool = False,
+        **filters: Any,
+    ) -> "Query":
         if not isinstance(k, int | np.integer) or k < 1:
             raise UserError(f"k must be a whole number of at least 1, not {k!r}")
-        sentences, phrases = list[Instance](), list[Instance]()
-        if is_table(examples):
-            examples = list(read_queries(examples, DEFAULT_OPTIONS))  # type: ignore[arg-type]
-        for example in (
-            examples
-            if isinstance(examples, Iterable) and not isinstance(examples, str | dict)
-            else [examples]
-        ):
-            if not isinstance(example, str) or is_marked(example):
-                sentences += map(compose_accents, as_instances([example]))
-            elif example.strip():
-                phrases.append(describe(" ".join(plain(example).split())))
-        if not sentences + phrases:
-            raise UserError("the query is empty; give a marked sentence, or words such as 'founded by'")
-        return cls(tuple(sentences), tuple(phrases), int(k), filter, hide_names)
+        per = per and checked("per", per, Unit)
+        wanted, judged = Filter.of(**filters), _judgements(accepted, rejected)
+        return cls(*_parsed(examples), int(k), wanted, hide_names, per, judged, to_judge)
+
+    @classmethod
+    def several(cls, queries: Iterable[Examples], k: int, **options: Any) -> Iterator["Query"]:
+        """With the same options, which are read once."""
+        for first in islice(queries := iter(queries), 1):
+            yield (query := cls.of(first, k, **options))
+            for sentences, phrases in map(_parsed, queries):
+                yield replace(query, sentences=sentences, phrases=phrases)
+
+
+def _parsed(examples: Examples) -> tuple[tuple[Instance, ...], tuple[str, ...]]:
+    sentences, phrases = list[Instance](), list[str]()
+    if is_table(examples):
+        examples = list(read_queries(examples, DEFAULT_OPTIONS))  # type: ignore[arg-type]
+    several = isinstance(examples, Iterable) and not isinstance(examples, str | dict)
+    for example in examples if several else [examples]:  # type: ignore[union-attr]
+        if not isinstance(example, str) or is_marked(example):
+            sentences += map(compose_accents, as_instances([example]))
+        elif example.strip():
+            phrases.append(" ".join(plain(example).split()))
+    if not (sentences or phrases):
+        raise UserError("the query is empty; give a marked sentence, or words such as 'founded by'")
+    return tuple(sentences), tuple(phrases)
+
+
+def _judgements(accepted: Iterable[Sentence], rejected: Iterable[Sentence]) -> dict[int, Judgement]:
+    judged: dict[int, Judgement] = {}
+    for name, rows in (("accepted", accepted), ("rejected", rejected)):
+        for position, instance in enumerate(as_instances(rows, name)):
+            new = Judgement(instance, name == "accepted")
+            if judged.setdefault(pair_key(instance), new).accepted != new.accepted:
+                raise UserError(f"rejected[{position}] is also among the accepted")
+    return judged
 
 
 def is_table(rows: object) -> bool:
@@ -67,6 +120,7 @@ def is_table(rows: object) -> bool:
 class QueryEncoder:
     def __init__(self, model: RelationModel, rows: Rows) -> None:
         self._model, self._rows = model, rows
+        self._judged: dict[int, np.ndarray] = {}
 
     def __call__(self, queries: Sequence[Query]) -> np.ndarray:
         sums = np.zeros((len(queries), self._model.dimension), np.float32)
@@ -74,21 +128,34 @@ class QueryEncoder:
             owned = [(i, s) for i, q in enumerate(queries) if q.hide_names == hide_names for s in q.sentences]
             if owned:
                 owners, sentences = zip(*owned, strict=True)
-                np.add.at(sums, list(owners), self._unit_vectors(sentences, hide_names))
-        if owned := [(i, phrase) for i, query in enumerate(queries) for phrase in query.phrases]:
-            owners, phrases = zip(*owned, strict=True)
-            np.add.at(sums, list(owners), unit(self._unit_vectors(phrases, True) + self._shift))
+                np.add.at(sums, list(owners), unit(self._model.encode(sentences, hide_names=hide_names)))
+        if worded := [(i, phrase) for i, query in enumerate(queries) for phrase in query.phrases]:
+            owners, phrases = zip(*worded, strict=True)
+            np.add.at(sums, list(owners), self.of_phrases(phrases))
         return unit(sums)
 
-    def _unit_vectors(self, instances: Sequence[Instance], hide_names: bool) -> np.ndarray:
-        return unit(self._model.encode(instances, hide_names=hide_names))
+    def of_phrases(self, phrases: Sequence[str]) -> np.ndarray:
+        vectors = self._model.encode_phrases(phrases)
+        return vectors if self._model.matches_phrases else unit(vectors + self._shift)
+
+    def of_judged(self, query: Query) -> np.ndarray:
+        """A lesson sends all its judgements with each step, so their vectors are kept."""
+        if len(self._judged) > CACHED_JUDGEMENTS:
+            self._judged.clear()
+        if new := {key: each.instance for key, each in query.judged.items() if key not in self._judged}:
+            self._judged.update(zip(new, unit(self._model.encode(new.values())), strict=True))
+        return np.array([self._judged[key] for key in query.judged]).reshape(-1, self._model.dimension)
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """The vectors of some rows, the same for every query."""
+        return as_floats(self._rows.read(self._rows.sample(SAMPLED_ROWS)))
 
     @cached_property
     def _shift(self) -> np.ndarray:
-        """From the mean phrase to the mean row: the two kinds lie apart, but vary alike.
+        """From the mean phrase to the mean row, for a model in which the two kinds lie apart but vary alike.
 
         On development data these two means did better than those of pre-training, and every model has them.
         """
-        phrases = [describe(words.strip()) for words in ORDINARY_RELATIONS.split(",")]
-        sample = as_floats(self._rows.read(self._rows.sample(CENTRE_ROWS)))
-        return sample.sum(0) / max(1, len(sample)) - self._unit_vectors(phrases, True).mean(0)
+        ordinary = self._model.encode_phrases(words.strip() for words in ORDINARY_RELATIONS.split(","))
+        return self.sample.sum(0) / max(1, len(self.sample)) - ordinary.mean(0)

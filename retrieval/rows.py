@@ -6,14 +6,18 @@ The manifest says how far each file is published. A reader never looks past that
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import orjson
 import torch
 from xxhash import xxh3_64_intdigest
 
+from relspace.data.json_lines import Record, from_record
 from relspace.errors import UserError
-from relspace.retrieval.keys import Filter
+from relspace.retrieval.keys import Filter, role_keys
 from relspace.retrieval.layout import KEYS, RECORDS, VECTORS
 
 KEY = np.dtype([("key", "<u8"), ("row", "<u4")])
@@ -33,6 +37,8 @@ class Extent:
     key_sum: int = 0
     last_row: int = 0
     """A hash, which tells the files from those of a copy that has grown in another way."""
+    role_keys: bool = False
+    """Whether the keys tell head from tail. Those of format 1 do not."""
 
     @property
     def dtype(self) -> np.dtype:
@@ -49,6 +55,14 @@ class Extent:
 def summed(total: int, entries: np.ndarray) -> int:
     """A running checksum of which key belongs to which row."""
     return (total + int(entries["key"] @ (2 * entries["row"].astype(np.uint64) + 1))) % 2**64
+
+
+def key_entries(keys: Sequence[Sequence[int]], numbers: np.ndarray) -> np.ndarray:
+    """From the keys of each of the rows `numbers`."""
+    entries = np.empty(sum(map(len, keys)), KEY)
+    entries["key"] = np.fromiter(chain.from_iterable(keys), np.uint64)
+    entries["row"] = np.repeat(numbers, list(map(len, keys)))
+    return entries
 
 
 def as_floats(rows: np.ndarray) -> np.ndarray:
@@ -119,6 +133,16 @@ class Rows:
             raise DamagedFile(self._folder / RECORDS)
         return records
 
+    def record_blocks(self) -> Iterator[tuple[np.ndarray, list[Record]]]:
+        for numbers, block in self.blocks():
+            yield numbers, list(map(orjson.loads, self.records(block)))
+
+    @cached_property
+    def lacking_keys(self) -> list[np.ndarray]:
+        """The keys that format 1 did not store, made from the records."""
+        blocks = () if self.extent.role_keys else self.record_blocks()
+        return [key_entries([role_keys(from_record(each)) for each in block], at) for at, block in blocks]
+
     def key_blocks(self) -> Iterator[np.ndarray]:
         """Damage shows only after the last block, so read them all."""
         total, step, count = 0, BLOCK_BYTES // KEY.itemsize, self.extent.key_count
@@ -136,7 +160,7 @@ class Rows:
         """A mask over the rows."""
         groups = [np.array(group, np.uint64) for group in wanted.groups]
         masks = np.zeros((len(groups), len(self)), bool)
-        for entries in self.key_blocks():
+        for entries in chain(self.key_blocks(), self.lacking_keys if wanted.by_entity else ()):
             for mask, group in zip(masks, groups, strict=True):
                 mask[entries["row"][np.isin(entries["key"], group)]] = True
         return np.logical_and.reduce(masks)
@@ -173,9 +197,7 @@ class RowWriter:
         extent.count += len(rows)
         extent.last_row = xxh3_64_intdigest(rows[-1:].tobytes())
 
-    def append_keys(self, keys: np.ndarray, numbers: np.ndarray) -> None:
-        entries = np.empty(len(keys), KEY)
-        entries["key"], entries["row"] = keys, numbers
+    def append_keys(self, entries: np.ndarray) -> None:
         self._write(KEYS, self.extent.key_count * KEY.itemsize, entries.tobytes())
         self.extent.key_count += len(entries)
         self.extent.key_sum = summed(self.extent.key_sum, entries)

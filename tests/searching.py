@@ -4,6 +4,7 @@ import json
 import os
 import random
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,24 @@ def spread_model(source, folder, scale=12):
     return folder
 
 
+def matching_model(source, folder):
+    """Marked and described as the built-in encoder is."""
+    model = load_model(source)
+    vocabulary = replace(model.vocabulary, marking=model.vocabulary.marking.mirror())
+    save_model(replace(model, vocabulary=vocabulary, matching={"bar": 0.5, "temperature": 0.05}), folder)
+    return folder
+
+
+def all_pairs(count):
+    """Each directed pair of three names in each sentence, as raw text gives them."""
+    draw, made = random.Random(0), []
+    for number in range(count):
+        text = " ".join(["a b c", *draw.choices(WORDS, k=8)])
+        ends = [Entity(start, start + 1) for start in (0, 2, 4)]
+        made += (Instance(text, *pair, id=str(number)) for pair in permutations(ends, 2))
+    return made
+
+
 def sentences(count, seed=0):
     """One in 50 has the label `rare`, and the rest one of three others."""
     draw, made = random.Random(seed), []
@@ -50,9 +69,9 @@ def sentences(count, seed=0):
     return made
 
 
-def build(folder, model, instances, budget=None):
+def build(folder, model, instances, budget=None, raw_text=False):
     with layout.sole_writer(folder):
-        writer = IndexWriter(folder, budget=budget)
+        writer = IndexWriter(folder, budget=budget, raw_text=raw_text)
         writer.build(load_model(model), instances)
     return writer.changes
 

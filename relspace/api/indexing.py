@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from relspace.data.inputs import Data, paths_in, peek
 from relspace.data.instance import Instance
-from relspace.data.json_lines import to_record
+from relspace.data.json_lines import Record, to_record
 from relspace.data.options import ReadOptions
 from relspace.data.reading import read_instances
 from relspace.errors import UserError, check_positive, flag, wording
@@ -150,9 +150,8 @@ def change_index(
         from relspace.retrieval.encoding import Placement
         from relspace.retrieval.keys import Filter, key, pair_key
 
-        writer = IndexWriter(
-            out, Placement(resources.device, resources.workers, resources.ray_address), budget
-        )
+        placement = Placement(resources.device, resources.workers, resources.ray_address)
+        writer = IndexWriter(out, placement, budget, raw_text=given(text))
         if change == "remove":
             writer.remove(Filter(((*map(pair_key, rows), *(key("id", str(each)) for each in ids)),)))
         elif change == "add":
@@ -241,3 +240,25 @@ def open_index(folder: str | Path, device: str | None = None) -> Index:
     from relspace.retrieval.index import Index
 
     return Index(folder, device)
+
+
+def discover(index: str | Path | Index, k: int | None = None, device: str | None = None) -> list[Record]:
+    """The relations that an index holds, largest first.
+
+    Args:
+        index: An index, or its folder.
+        k: List only this many.
+        device: cpu, cuda or cuda:N, for a folder. By default the GPU, if there is one.
+
+    Returns:
+        Groups of rows, each with a `phrase`, a `size`, typical `examples`, and a `query` for `search`.
+
+    Example:
+        >>> index = relspace.open_index("index")
+        >>> index.search(relspace.discover(index)[0]["query"])
+    """
+    check_positive(k=k)
+    if isinstance(index, str | Path):
+        layout.check_index(Path(index))
+        index = open_index(index, device)
+    return index.discover()[:k]

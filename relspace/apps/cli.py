@@ -35,6 +35,7 @@ COMMANDS = {
     "export": "write a model as ONNX",
     "index": "build a search index",
     "search": "find sentences with a similar relation",
+    "discover": "list the relations that an index holds",
     "serve": "serve an index as an HTTP API and a web page",
     "doctor": "check this machine's fast path, and measure its speed",
     "glore": "dependency paths and their global statistics (GloRE+)",

@@ -53,6 +53,19 @@ def test_an_index_can_still_be_changed(released, kind):
     assert len(list(Path(folder).glob("*-*"))) == parts
 
 
+@pytest.mark.parametrize("folder", ["index", "compressed-index"])
+def test_an_index_tells_head_from_tail_before_and_after_an_addition_stores_that(folder):
+    def found():
+        index = relspace.open_index(folder)
+        hits = [index.search(SENTENCE, 999, **{role: "louis"}) for role in ("head", "tail", "entity")]
+        return [sorted(hit["id"] for hit in each) for each in hits], bool(index.neighbours.rows.lacking_keys)
+
+    (heads, tails, either), derived = found()
+    assert derived and either and heads != tails and sorted(heads + tails) == either
+    relspace.add_to_index([SENTENCE], folder)
+    assert found() == ([heads, tails, either], False)
+
+
 def test_a_classifier_that_is_trained_further_remembers_what_it_saw(released):
     command("finetune --model classifiers/default --train dev.jsonl --epochs 0 --out further")
     overlap = command("evaluate --model further --data train.jsonl")["overlap"]

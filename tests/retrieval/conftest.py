@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from relspace.retrieval import plan
-from tests.searching import build, sentences, spread_model
+from tests.searching import all_pairs, build, sentences, spread_model
 
 
 @pytest.fixture(scope="session")
@@ -30,6 +30,12 @@ def exact_index(encoder, rows, tmp_path_factory):
 @pytest.fixture(scope="session")
 def compressed_index(encoder, rows, tmp_path_factory):
     build(folder := tmp_path_factory.mktemp("compressed"), encoder, rows, budget=600_000)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def raw_index(encoder, tmp_path_factory):
+    build(folder := tmp_path_factory.mktemp("raw"), encoder, all_pairs(40), raw_text=True)
     return folder
 
 

@@ -52,7 +52,10 @@ def test_raw_documents_are_indexed_as_directed_pairs(encoder, tmp_path, capsys):
     (tmp_path / "names.txt").write_text("Bill\nMicrosoft\n")
     words = ["--text", tmp_path / "a.txt", "--names", tmp_path / "names.txt", "--out", tmp_path / "index"]
     assert answer_of(capsys, "index", "--model", encoder, *words)["rows"] == 2
-    hits = answer_of(capsys, "search", "--index", tmp_path / "index", QUERY + ".")
+    search = ("search", "--index", tmp_path / "index", QUERY + ".")
+    hits = answer_of(capsys, *search, "--per", "pair")
+    assert answer_of(capsys, *search) == hits[:1]
+    assert answer_of(capsys, *search, "--tail", "bill") == hits[1:]
     assert [(hit["h"]["name"], hit["id"]) for hit in hits] == [("Bill", "a.txt"), ("Microsoft", "a.txt")]
 
 
@@ -67,7 +70,6 @@ def test_bad_input_leaves_nothing_behind(encoder, data, tmp_path, capsys):
     assert "not a size" in refusal(out, "--data", data, "--memory", "lots")
     assert "not a size" in refusal(out, "--data", data, "--memory", "0MB")
     assert "outside it" in refusal(out, "--data", tmp_path)
-    assert "--names" in refusal(out, "--text", data)
     data.write_text(data.read_text() + '{"text": "a", "h": {"pos": [0, 1]}, "t": {"pos": [5, 9]}}\n')
     assert "line 61" in refusal(out, "--data", data)
     assert list(tmp_path.iterdir()) == [data]

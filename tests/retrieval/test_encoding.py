@@ -1,13 +1,27 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
 import relspace
 from relspace.data.json_lines import write_instances
+from relspace.model.folder.stored import load_model
+from relspace.model.relation_model import RelationModel
+from relspace.model.vectors import unit
 from relspace.retrieval import encoding
 from relspace.retrieval.encoding import Placement
+from tests.searching import all_pairs, matching_model
+
+
+def test_a_mirrored_model_encodes_each_unordered_pair_once(encoder, tmp_path, monkeypatch):
+    folder, rows = matching_model(encoder, tmp_path), all_pairs(5)
+    each_by_itself, counts, encode = unit(relspace.load(folder).encode(rows)), [], RelationModel.encode
+    monkeypatch.setattr(RelationModel, "encode", lambda self, x: counts.append(len(x)) or encode(self, x))
+    work = encoding.Encoding(load_model(folder), "cpu")
+    np.testing.assert_allclose(work.encode(rows), each_by_itself, atol=1e-3)
+    assert counts == [len(rows) // 2] and len(work.encode([])) == 0
 
 
 def test_ray_workers_keep_the_rows_in_order(encoder, rows, tmp_path):

@@ -32,6 +32,7 @@ def overlap(index, other, **options):
 
 
 def check_against_cpu(folder, on_gpu):
+    list(on_gpu.search_many(QUERIES))
     assert on_gpu.neighbours._on_gpu
     on_cpu = relspace.open_index(folder, "cpu")
     assert not on_cpu.neighbours._on_gpu and on_cpu.summary()["recall"] >= 0.95
@@ -43,9 +44,18 @@ def check_against_cpu(folder, on_gpu):
 def test_the_gpus_path_agrees_with_the_cpus(encoder, rows, tmp_path, copies_for_gpu, monkeypatch):
     build(tmp_path, encoder, rows)
     on_gpu = relspace.open_index(tmp_path, "cpu")
-    assert copies_for_gpu == ["IndexFlatL2", "IndexFlat", "IndexIVFScalarQuantizer"]
-    monkeypatch.undo()
+    assert on_gpu.search(QUERIES[0]) and copies_for_gpu == ["IndexFlatL2", "IndexFlat"]
+    list(on_gpu.search_many(QUERIES))
+    assert copies_for_gpu[2:] == ["IndexIVFScalarQuantizer"]
+    monkeypatch.setattr(gpu, "fits", lambda *_: False)
     check_against_cpu(tmp_path, on_gpu)
+
+
+def test_an_exact_index_goes_to_the_gpu_only_for_a_batch(exact_index, copies_for_gpu):
+    index = relspace.open_index(exact_index, "cpu")
+    alone = index.search(QUERIES[0])
+    assert copies_for_gpu == []
+    assert next(index.search_many(QUERIES))[0]["id"] == alone[0]["id"] and copies_for_gpu == ["IndexFlatIP"]
 
 
 @pytest.mark.gpu

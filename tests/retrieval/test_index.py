@@ -7,12 +7,12 @@ from relspace.data.json_lines import to_record
 from relspace.data.marked_text import to_marked
 from relspace.metrics.episodes import neighbour_precision
 from relspace.model.vectors import unit
-from relspace.retrieval import neighbours
+from relspace.retrieval import answering, neighbours
 from relspace.retrieval.compressed import Effort
 from relspace.retrieval.evaluation import evaluate
 from relspace.retrieval.queries import ORDINARY_RELATIONS
 from relspace.retrieval.rows import Rows
-from tests.searching import build, sentences
+from tests.searching import build, matching_model, sentences
 
 QUERIES = sentences(100, seed=1)
 
@@ -92,6 +92,8 @@ def test_lists_that_run_out_never_pass_for_rows(compressed_index, model, vectors
         ({"label": "RARE"}, lambda row: row.labels == ("rare",)),
         ({"label": ["x", "y"], "type": "a"}, lambda row: row.labels[0] in "xy" and row.tail.type == "A"),
         ({"entity": ["t3", "Qh4"]}, lambda row: row.name(row.tail) == "t3" or row.head.id == "Qh4"),
+        ({"head": ["h3", "t4"], "tail_type": "b"}, lambda row: row.head.id == "Qh3" and row.tail.type == "B"),
+        ({"tail": ["t3", "Qh4"], "head_type": "per"}, lambda row: row.name(row.tail) == "t3"),
     ],
 )
 def test_filters_fill_k_with_the_nearest_rows_that_pass(
@@ -128,6 +130,50 @@ def test_words_are_a_description_moved_among_the_sentences(exact_index, model, v
     described = unit(model.encode(phrases, hide_names=True))
     moved = described[0] - described[1:].mean(0) + vectors[:300].mean(0)
     assert numbers(index.search("born in", 1)) == [(vectors[:300] @ moved).argmax()]
+
+
+def test_words_stay_where_a_model_that_matches_phrases_puts_them(encoder, rows, tmp_path):
+    build(tmp_path / "index", matching_model(encoder, tmp_path / "model"), rows[:50])
+    index = relspace.open_index(tmp_path / "index")
+    for words in ("born in", "Y born in X"):
+        cosines = unit(index.model.encode(rows[:50])) @ index.model.encode_phrases([words])[0]
+        assert index.search(words, 1)[0]["score"] == pytest.approx(cosines.max(), abs=1e-3)
+
+
+@pytest.mark.parametrize("k", [1, 10, 39, 100])
+def test_a_sentence_of_raw_text_appears_once_by_its_best_pair(raw_index, monkeypatch, k):
+    monkeypatch.setattr(answering, "ROWS_PER_SENTENCE", 2)
+    index, best = relspace.open_index(raw_index), {}
+    for hit in (pairs := index.search("born in", 1000, per="pair")):
+        best.setdefault(hit["text"], hit)
+    assert len(pairs) == 240 and index.search("born in", k) == list(best.values())[:k]
+
+
+def test_names_are_found_and_suggested_by_their_words(encoder, tmp_path):
+    pairs = [
+        ("Barack Obama", "New York City"),
+        ("Obama", "C++"),
+        ("Obamas", "Jean-Luc Obama"),
+        ("C", "Obama"),
+    ]
+    index = relspace.build_index([f"<e1>{h}</e1> of <e2>{t}</e2>" for h, t in pairs], tmp_path, encoder)
+
+    def heads(**filters):
+        return sorted(hit["h"]["name"] for hit in index.search("born in", **filters))
+
+    assert heads(head="OBAMA") == ["Barack Obama", "Obama"] and heads(tail="obama") == ["C", "Obamas"]
+    assert len(heads(entity="Obama")) == 4 and heads(entity="new york") == ["Barack Obama"]
+    assert heads(entity="C") == ["C"] and heads(entity="luc") == ["Obamas"]
+    assert heads(entity="Obam") == heads(entity="New City") == []
+    assert index.names("oba", 2) == [{"name": "Obama", "rows": 2}, {"name": "Barack Obama", "rows": 1}]
+    assert [each["name"] for each in index.names("oba", role="tail")] == ["Obama", "Jean-Luc Obama"]
+    assert index.names("bama") == [] and len(index.names()) == 7
+
+
+def test_an_unknown_option_is_refused(exact_index):
+    for options, cause in (({"heads": "a"}, "no option 'heads'"), ({"per": "row"}, "must be one of")):
+        with pytest.raises(relspace.UserError, match=cause):
+            relspace.open_index(exact_index).search("born in", **options)
 
 
 @pytest.mark.parametrize(

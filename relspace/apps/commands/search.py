@@ -1,18 +1,19 @@
 import json
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import tyro
 
+from relspace.apps.output.hits import highlighted, plain_console
 from relspace.apps.output.json_list import print_list
 from relspace.data.folders import check_readable
-from relspace.data.instance import Entity, Instance
+from relspace.data.instance import Instance
 from relspace.data.marked_text import is_marked, parse_marked, to_marked
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError
+from relspace.retrieval.keys import FILTERS
 from relspace.retrieval.layout import check_index
 from relspace.retrieval.votes import count_votes, labels_of
 from relspace.runtime.terminal import without_controls
@@ -39,9 +40,19 @@ class SearchFlags:
     label: Repeated = field(default_factory=list)
     """Only rows with this label."""
     entity: Repeated = field(default_factory=list)
-    """Only rows whose head or tail has this name or id."""
+    """Only rows whose head or tail has this id, this name, or these words in its name."""
+    head: Repeated = field(default_factory=list)
+    """The same, for the head alone."""
+    tail: Repeated = field(default_factory=list)
+    """The same, for the tail alone."""
     type: Repeated = field(default_factory=list)
     """Only rows whose head or tail has this type."""
+    head_type: Repeated = field(default_factory=list)
+    """Only rows whose head has this type."""
+    tail_type: Repeated = field(default_factory=list)
+    """Only rows whose tail has this type."""
+    per: Literal["sentence", "pair"] | None = None
+    """One hit for each sentence, by its best pair, or for each pair. By default the first, on raw text."""
     hide_names: bool = False
     """Hide the query's two names, so that only its context counts."""
     votes: bool = False
@@ -49,7 +60,7 @@ class SearchFlags:
     evaluate: bool = False
     """Report P@k and MRR for the labelled file in --queries."""
     device: str | None = None
-    """cpu, cuda or cuda:N. By default, the GPU if there is one."""
+    """cpu, cuda or cuda:N. By default the CPU, and for --queries the GPU if there is one."""
     json: bool = False
     """Print a JSON list, best first; with --queries, a list of such lists."""
     read: ReadOptions = field(default_factory=ReadOptions)
@@ -73,15 +84,8 @@ def show(console: "Console", hits: Hits, votes_only: bool) -> None:
     from rich.text import Text
 
     for hit in [] if votes_only else hits:
-        sentence = Text(without_controls(hit["text"]))
-        if console.is_terminal and not console.no_color:
-            sentence.stylize("bold blue", *hit["h"]["pos"])
-            sentence.stylize("bold dark_orange", *hit["t"]["pos"])
-        else:
-            head, tail = (Entity(*hit[end]["pos"]) for end in "ht")
-            sentence = Text(to_marked(Instance(sentence.plain, head, tail)))
         labels = "".join(f"  [{without_controls(label)}]" for label in labels_of(hit))
-        console.print(Text.assemble(f"{hit['score']:.3f}  ", sentence, (labels, "dim")))
+        console.print(Text.assemble(f"{hit['score']:.3f}  ", highlighted(console, hit), (labels, "dim")))
     if votes := count_votes(hits):
         console.print(
             Text("votes: " + ", ".join(f"{without_controls(v['label'])} {v['votes']}" for v in votes))
@@ -94,14 +98,14 @@ def run(arguments: SearchFlags) -> None:
     check(arguments)
     from itertools import tee
 
-    from rich.console import Console
-
     from relspace.data.queries import read_queries
     from relspace.retrieval.evaluation import evaluate
     from relspace.retrieval.index import Index
 
-    index, path = Index(arguments.index, arguments.device), arguments.queries
-    options = {name: getattr(arguments, name) for name in ("k", "label", "entity", "type", "hide_names")}
+    path = arguments.queries
+    # Starting a GPU takes longer than the CPU needs for one query.
+    index = Index(arguments.index, arguments.device or (None if path else "cpu"))
+    options = {name: getattr(arguments, name) for name in ("k", *FILTERS, "per", "hide_names")}
     if path and arguments.evaluate:
         found = evaluate(index, path, **options, **vars(arguments.read))
         plain = f"{found['metric']} {found['score']}, MRR {found['mrr']}, over {found['queries']:,} queries"
@@ -116,7 +120,7 @@ def run(arguments: SearchFlags) -> None:
         print_list(values if path else next(values))
         return
     queries, ahead = tee(queries)
-    console = Console(file=sys.stdout, soft_wrap=True, markup=False, emoji=False, highlight=False)
+    console = plain_console()
     for query, hits in zip(queries, index.search_many(ahead, **options), strict=True):
         if path:
             console.print(

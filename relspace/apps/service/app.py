@@ -24,13 +24,13 @@ from relspace.apps.service.guard import Guard
 from relspace.data.instance import Instance
 from relspace.errors import UserError
 from relspace.model.relation_model import as_instances
-from relspace.retrieval.keys import Filter
 from relspace.retrieval.queries import Query
 from relspace.retrieval.rows import DamagedFile
 
 PAGE = Path(__file__).parent / "page"
 PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'"}
 PUBLIC = ("/page/", "/docs", "/openapi.json", "/health")
+ERRORS = {"4XX": "The request is refused.", "5XX": "The index is damaged, or the service is full."}
 SECONDS_BETWEEN_CHECKS, SECONDS_AFTER_FAILURE = 0.5, 5.0
 
 
@@ -58,9 +58,9 @@ def parse_queries(examples: list[Any], settings: schemas.SearchSettings) -> list
         raise UserError(f"a request may hold {schemas.MOST_SENTENCES} sentences; send it in parts")
     if len(examples) * settings.k > schemas.MOST_HITS:
         raise UserError(f"a request may ask for {schemas.MOST_HITS:,} hits in all; send it in parts")
-    check_sizes(sentences)
-    wanted = Filter.of(label=settings.label, entity=settings.entity, type=settings.type)
-    return [Query.of(each, settings.k, wanted, settings.hide_names) for each in examples]
+    options = {name: value for name, value in settings if name not in ("query", "queries", "map")}
+    check_sizes([*sentences, *options.get("accepted", ()), *options.get("rejected", ())])
+    return list(Query.several(examples, **options))
 
 
 def check_sizes(sentences: list[Any]) -> None:
@@ -116,6 +116,9 @@ def create_app(engine: SearchEngine, token: str | None = None) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         # Guard checks the token. This only tells the OpenAPI docs of it.
         dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [],
+        responses={
+            status: {"model": schemas.Problem, "description": meaning} for status, meaning in ERRORS.items()
+        },
         exception_handlers={UserError: refuse, RequestValidationError: refuse},
     )
     app.state.stale = False
@@ -147,6 +150,16 @@ def create_app(engine: SearchEngine, token: str | None = None) -> FastAPI:
         """Each sentence's relation and its probability, if the index's model has a head."""
         work = engine.explain if request.explain else engine.classify
         return reply({"predictions": await batcher.submit(work, parse_sentences(request.sentences))})
+
+    @app.post("/names", response_model=schemas.NamesAnswer)
+    async def names(request: schemas.NamesRequest) -> Response:
+        """The commonest names with a word that starts as typed, for the entity filters."""
+        return reply({"names": await asyncio.to_thread(engine.names, request.typed, request.role)})
+
+    @app.get("/discover", response_model=schemas.DiscoverAnswer)
+    async def discover() -> Response:
+        """The relations that the index holds, largest first."""
+        return reply({"groups": (await batcher.submit(engine.discover, [None]))[0]})
 
     @app.get("/info")
     async def info() -> dict[str, Any]:

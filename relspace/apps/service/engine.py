@@ -1,7 +1,8 @@
 """What the service computes, on the newest version of the index that it could open."""
 
+import threading
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from relspace.data.instance import Instance
 from relspace.data.json_lines import Record
 from relspace.errors import UserError
 from relspace.finetune.classifier import Classifier
-from relspace.retrieval.index import Answer, Index
+from relspace.retrieval import layout
+from relspace.retrieval.answering import Answer
+from relspace.retrieval.index import Index
 from relspace.retrieval.queries import Query
 from relspace.retrieval.votes import count_votes, labels_of
 
@@ -47,7 +50,7 @@ def suggestions(sample: list[Record]) -> dict[str, Any]:
 
 class SearchEngine:
     def __init__(self, folder: Path, device: str | None = None) -> None:
-        self._device = device
+        self._device, self._listing_names = device, threading.Lock()
         self.version = self._prepared(Index(folder, device), None)
 
     def refresh(self) -> bool:
@@ -62,9 +65,20 @@ class SearchEngine:
             classifier = previous.classifier
         else:
             classifier = Classifier.load(index.model_folder, self._device) if index.has_head else None
-        abilities = {"classifies": index.has_head, "explains": bool(classifier and classifier.explains)}
-        info = {**index.summary(), **abilities, **suggestions(index.sample(SAMPLED_ROWS))}
-        return Version(index, classifier, {"name": index.folder.resolve().name, **info})
+        style = index.model.marking.style
+        info = {
+            "name": index.folder.resolve().name,
+            "version": layout.digest(index.manifest),
+            **index.summary(),
+            "per": index.per,
+            "classifies": index.has_head,
+            "needs_types": bool(style and style.typed),
+            "explains": bool(classifier and classifier.explains),
+            **suggestions(index.sample(SAMPLED_ROWS)),
+        }
+        if index.per == "sentence":  # most pairs of raw text are unrelated, and no place to start
+            info["examples"] = []
+        return Version(index, classifier, info)
 
     def search(self, wanted: list[tuple[Query, bool]]) -> list[Record]:
         answers = self.version.opened.answer([query for query, _ in wanted])
@@ -76,6 +90,15 @@ class SearchEngine:
             }
             for answer, (_, mapped) in zip(answers, wanted, strict=True)
         ]
+
+    def names(self, typed: str, role: Literal["entity", "head", "tail"]) -> list[Record]:
+        with (
+            self._listing_names
+        ):  # the first call reads every record, and the next keystroke must wait for it
+            return self.version.opened.names(typed, role=role)
+
+    def discover(self, requests: list[None]) -> list[list[Record]]:
+        return [self.version.opened.discover()] * len(requests)
 
     def encode(self, instances: list[Instance]) -> list[np.ndarray]:
         return list(self.version.opened.model.encode(instances))

@@ -11,6 +11,7 @@ MOST_K = 1_000
 MOST_HITS = 10_000
 MOST_MAPPED = 200
 MOST_FILTER_VALUES = 100
+MOST_JUDGEMENTS = 500
 MOST_REQUESTS = 128
 
 EXAMPLE = "<e1>Ada</e1> married <e2>William</e2>."
@@ -20,6 +21,7 @@ Sentence = Annotated[
     Field(description="Text with `<e1>` and `<e2>` tags, or a record with `text`, `h.pos` and `t.pos`."),
 ]
 Sentences = Annotated[list[Sentence], Field(max_length=MOST_SENTENCES, examples=[[EXAMPLE]])]
+Judged = Annotated[list[Sentence], Field(max_length=MOST_JUDGEMENTS, examples=[[]])]
 Value = Annotated[str, Field(max_length=MOST_CHARACTERS)]
 Values = Value | Annotated[list[Value], Field(max_length=MOST_FILTER_VALUES)] | None
 
@@ -31,8 +33,19 @@ class Request(BaseModel):
 class SearchSettings(Request):
     k: int = Field(10, ge=1, le=MOST_K)
     label: Values = Field(None, description="Only rows with one of these labels.", examples=[None])
-    entity: Values = Field(None, description="Only rows with one of these names or ids.", examples=[None])
+    entity: Values = Field(
+        None,
+        description="Only rows whose head or tail has one of these ids, names or parts.",
+        examples=[None],
+    )
+    head: Values = Field(None, description="As `entity`, for the head.", examples=[None])
+    tail: Values = Field(None, description="As `entity`, for the tail.", examples=[None])
     type: Values = Field(None, description="Only rows with an entity of these types.", examples=[None])
+    head_type: Values = Field(None, description="As `type`, for the head.", examples=[None])
+    tail_type: Values = Field(None, description="As `type`, for the tail.", examples=[None])
+    per: Literal["sentence", "pair"] | None = Field(
+        None, description="One hit for each of these. By default as `/info` says.", examples=[None]
+    )
     hide_names: bool = Field(False, description="Hide the query's names, so that only its context counts.")
 
 
@@ -41,6 +54,9 @@ class SearchRequest(SearchSettings):
         description="A marked sentence, a relation in plain words, or several, which are averaged.",
         examples=[EXAMPLE],
     )
+    accepted: Judged = Field([], description="Hits that have the relation. The query learns from them.")
+    rejected: Judged = Field([], description="Hits that do not. It learns from these too.")
+    to_judge: bool = Field(False, description="Give the rows from which the query would learn the most.")
     map: bool = Field(False, description=f"Also place the results on a plane. Needs k <= {MOST_MAPPED}.")
 
 
@@ -58,6 +74,15 @@ class ClassifyRequest(Request):
     explain: bool = Field(False, description="Add the reason. The model needs a rationale graph.")
 
 
+class NamesRequest(Request):
+    typed: Value = Field("", description="The start of any word of the name.", examples=["Ada"])
+    role: Literal["entity", "head", "tail"] = "entity"
+
+
+class Problem(BaseModel):
+    detail: str = Field(description="The cause.")
+
+
 class HitEntity(BaseModel):
     name: str
     pos: tuple[int, int] = Field(description="A half-open span of Unicode code points.")
@@ -65,12 +90,15 @@ class HitEntity(BaseModel):
     type: str | None = None
 
 
-class Hit(BaseModel):
+class IndexedRow(BaseModel):
     text: str
     h: HitEntity
     t: HitEntity
     relation: str | list[str] | None = None
     id: str | None = None
+
+
+class Hit(IndexedRow):
     score: float = Field(description="The cosine to the query.")
 
 
@@ -88,6 +116,26 @@ class SearchAnswer(BaseModel):
 
 class SearchManyAnswer(BaseModel):
     results: list[SearchAnswer]
+
+
+class SuggestedName(BaseModel):
+    name: str
+    rows: int
+
+
+class NamesAnswer(BaseModel):
+    names: list[SuggestedName]
+
+
+class DiscoveredGroup(BaseModel):
+    phrase: str
+    size: int = Field(description="Its rows; in a large index, estimated from a sample.")
+    examples: list[IndexedRow]
+    query: list[Sentence] = Field(description="For `/search`.")
+
+
+class DiscoverAnswer(BaseModel):
+    groups: list[DiscoveredGroup]
 
 
 class EncodeAnswer(BaseModel):

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 import uvicorn
+from playwright.sync_api import sync_playwright
 
 from relspace.apps.commands.serve import bound_socket
 from relspace.apps.service.app import create_app
@@ -17,7 +18,9 @@ from relspace.finetune.recipes import Recipe
 from relspace.finetune.supervised import Job, fit
 from relspace.model.folder.stored import load_model, save_model
 from tests.finetune.sentences import cued
-from tests.searching import EXAMPLES, build, train_classifier
+from tests.searching import EXAMPLES, build, missing, train_classifier
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture(scope="session")
@@ -87,3 +90,31 @@ def start_service(sample_index, tmp_path):
     """Serves a copy of the index, which the test may change."""
     with ExitStack() as stack:
         yield lambda token=None: Service(shutil.copytree(sample_index, tmp_path / "index"), token, stack)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        missing("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=[*QUIET, "--disable-sync"])
+
+
+def watched_page(browser, **device):
+    """Fails the test on a script error, or on a request to another host."""
+    page, problems = browser.new_page(**device), []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("request", lambda r: r.url.startswith(("http://127.0.0.1:", "data:")) or problems.append(r.url))
+    yield page
+    page.close()
+    assert not problems
+
+
+@pytest.fixture
+def page(browser):
+    yield from watched_page(browser)
+
+
+@pytest.fixture
+def phone(browser):
+    yield from watched_page(browser, viewport={"width": 390, "height": 800}, is_mobile=True, has_touch=True)

@@ -38,6 +38,7 @@ def wait_until(condition):
         (RECORD, {"k": 3, "label": ["born in", "married to"]}),
         ([QUERY, "founded by"], {"hide_names": True}),
         ("born in", {"entity": "redmarsh", "k": 1000}),
+        ("born in", {"tail": "redmarsh", "per": "sentence"}),
     ],
 )
 def test_search_gives_what_python_does(service, query, options):
@@ -45,6 +46,27 @@ def test_search_gives_what_python_does(service, query, options):
     expected = {"hits": index.search(query, **options), "votes": index.votes(query, **options)}
     assert expected["hits"] and service.call("/search", {"query": query, **options}) == (200, expected)
     assert service.call("/search-many", {"queries": [query], **options}) == (200, {"results": [expected]})
+
+
+def test_judgements_names_and_groups_are_those_of_python(service):
+    index = relspace.open_index(service.folder)
+    hits = index.search("born in")
+    for to_judge in (False, True):
+        options = {"accepted": hits[:2], "rejected": hits[2:5], "to_judge": to_judge}
+        _, answer = service.call("/search", {"query": "born in", **options})
+        assert answer["hits"] == index.search("born in", **options) != hits
+    names = index.names("red", role="tail")
+    assert names and service.call("/names", {"typed": "red", "role": "tail"}) == (200, {"names": names})
+    assert index.discover() and service.call("/discover") == (200, {"groups": index.discover()})
+
+
+def test_the_docs_give_errors_the_shape_that_they_have(service):
+    described = service.call("/openapi.json")[1]
+    shapes = described["components"]["schemas"]
+    assert "HTTPValidationError" not in shapes
+    assert "Problem" in str(described["paths"]["/search"]["post"]["responses"]["4XX"])
+    assert shapes["Problem"]["properties"]["detail"]["type"] == "string"
+    assert schemas.Problem(**service.call("/search", {})[1]).detail
 
 
 def test_encode_and_classify_give_what_python_does(service):
@@ -102,6 +124,9 @@ def test_the_map_places_the_query_and_each_hit(service, options):
         ("/encode", {"sentences": [QUERY + ACCENTS]}, "10,000 characters"),
         ("/classify", {"sentences": [{"token": ["word"] * 2_001}]}, "10,000 characters"),
         ("/search", b"{", "JSON"),
+        ("/search", {"query": "a", "accepted": [QUERY], "rejected": [QUERY]}, "also among the accepted"),
+        ("/search", {"query": "a", "rejected": [QUERY] * 501}, "rejected: .*at most 500"),
+        ("/search", {"query": "a", "accepted": [QUERY + ACCENTS]}, "10,000 characters"),
         ("/search-many", {"queries": [["a"] * 200] * 2}, "256 sentences"),
         ("/search-many", {"queries": ["a"] * 11, "k": 1000}, "10,000 hits"),
         ("/encode", {"sentences": [QUERY] * 257}, "at most 256"),

@@ -1,47 +1,9 @@
-import shutil
+import json
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import relspace
-from tests.searching import missing
-
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        missing("Chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=[*QUIET, "--disable-sync"])
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test on a script error, or on a request to another host."""
-    page, problems = browser.new_page(), []
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("request", lambda r: r.url.startswith(("http://127.0.0.1:", "data:")) or problems.append(r.url))
-    yield page
-    page.close()
-    assert not problems
-
-
-def expect_hits(page, service, query, k=20, **options):
-    hits = relspace.open_index(service.folder).search(query, k, **options)
-    expect(page.locator("#hits p")).to_have_text([hit["text"] for hit in hits])
-    expect(page.locator("#hits mark.head")).to_have_text([hit["h"]["name"] for hit in hits])
-    expect(page.locator("#hits mark.tail")).to_have_text([hit["t"]["name"] for hit in hits])
-    expect(page.locator("#hits .score")).to_have_count(len(hits))
-    expect(page.locator("#map circle")).to_have_count(len(hits))
-    return hits
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
+from tests.apps.service.browsing import expect_hits, press
 
 
 def test_keyboard_marks_count_code_points_and_the_link_restores_them(page, service):
@@ -77,7 +39,7 @@ def test_mouse_marks_follow_edits_and_show_votes_and_the_classifier(page, servic
     query = "<e1>Ada</e1> married <e2>William</e2>"
     expect_hits(page, service, query)
     votes = relspace.open_index(service.folder).votes(query, 20)
-    expect(page.locator("#votes b")).to_have_text([str(vote["votes"]) for vote in votes[:7]])
+    expect(page.locator("#votes b")).to_have_text([str(vote["votes"]) for vote in votes])
     (prediction,) = service.engine.version.classifier.predict([query])
     expect(page.locator("#prediction b")).to_have_text(prediction.relation)
     expect(page.locator("#reason")).to_be_hidden()
@@ -142,12 +104,50 @@ def test_the_reason_marks_the_trigger_and_stays_text(page, explaining_service):
     expect(page.locator("#explained mark")).to_have_count(0)
 
 
-def test_the_page_asks_for_the_token(page, start_service):
-    service = start_service("a-token-for-this-test")
+def test_the_start_screen_lists_the_groups_and_each_is_a_query(page, service):
+    groups = relspace.discover(service.folder)
+    page.goto(service.url)
+    expect(page.locator("#groups button")).to_have_text([group["phrase"] for group in groups])
+    page.locator("#groups li").nth(1).click()
+    expect_hits(page, service, groups[1]["query"])
+
+
+def test_a_filter_suggests_names_and_holds_for_its_own_end(page, service):
     page.goto(f"{service.url}/#q=born+in")
-    page.fill("#token", "a-token-for-this-test")
-    press(page, "Enter")
-    expect_hits(page, service, "born in")
+    page.type("[name=tail]", "redm")
+    expect(page.locator("#tail-names option").first).to_have_attribute("value", "Redmarsh")
+    page.fill("[name=tail]", "redmarsh")
+    page.check("[name=per]")
+    page.reload()
+    assert expect_hits(page, service, "born in", tail="redmarsh", per="sentence")
+
+
+def test_judgements_teach_the_query_survive_a_reload_and_download_as_rows(page, service, tmp_path):
+    page.goto(f"{service.url}/#q=born+in")
+    hits, lesson = expect_hits(page, service, "born in"), relspace.open_index(service.folder).teach("born in")
+    press(page, "End", "ArrowDown", "y")
+    expect(page.locator("#status")).to_contain_text("useful to judge for these words, taught by 1 judgement")
+    kept = [hit["text"] for hit in hits[:2]]
+    useful = [hit for hit in lesson.accept(hits[0]).to_judge(20) if hit["text"] not in kept]
+    expect(page.locator("#hits p")).to_have_text(kept + [hit["text"] for hit in useful])
+    press(page, "n")
+    expect(page.locator("#status")).to_contain_text("2 judgements")
+    page.locator("#hits .accept").nth(2).dblclick()
+    expect(page.locator("#tally")).to_have_text("2 accepted, 1 rejected")
+
+    page.reload()
+    lesson.reject(hits[1]).accept(useful[0])
+    expect_hits(page, service, "born in", accepted=[hits[0], useful[0]], rejected=[hits[1]])
+    with page.expect_download() as download:
+        page.click("#download")
+    download.value.save_as(path := tmp_path / download.value.suggested_filename)
+    assert path.name == "born in.jsonl" and [*map(json.loads, path.read_text().splitlines())] == lesson.rows()
+
+    page.click("text=All judgements")
+    page.locator("#judged button").first.click()
+    expect(page.locator("#tally")).to_have_text("1 accepted, 1 rejected")
+    page.goto(f"{service.url}/#q=married+to")
+    expect(page.locator("#tally")).to_have_text("0 accepted, 0 rejected")
 
 
 def test_the_api_docs_need_no_outside_assets(page, service):

@@ -19,3 +19,19 @@ export function highlighted({ text, h, t }, trigger = null) {
     return inside.length ? element("mark", { className: inside.join(" "), title: inside.join(", ") }, piece) : piece;
   });
 }
+
+export const button = (text, onclick, properties) => element("button", { type: "button", onclick, ...properties }, text);
+
+// What the first click of a double click moved under the pointer must not get the second.
+export const once = (action) => (event) => event.detail < 2 && action();
+
+export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+// If `redraw` takes the focused element away, its place goes to the one of the same `name`, or to the fallback.
+export function keepingFocus(redraw, fallback) {
+  const focused = document.activeElement;
+  redraw();
+  if (focused === document.body || (focused.isConnected && focused.offsetParent && !focused.disabled)) return;
+  const twin = focused.name && [...document.getElementsByName(focused.name)].find((each) => each !== focused);
+  (twin || fallback())?.focus({ preventScroll: true });
+}

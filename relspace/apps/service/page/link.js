@@ -1,7 +1,7 @@
 // A query as the address's fragment, which browsers keep out of requests and so out of logs.
 
-export const FILTERS = ["label", "entity", "type"];
-const DEFAULT_K = "20";
+export const FILTERS = ["head", "head_type", "tail", "tail_type", "entity", "type", "label"];
+export const DEFAULT_K = 20;
 
 // Only what a query needs of a record.
 export function bare({ text, h, t }) {
@@ -9,13 +9,16 @@ export function bare({ text, h, t }) {
   return { text, h: entity(h), t: entity(t) };
 }
 
+// Equal for the same text with the same marks.
+export const identity = ({ text, h, t }) => JSON.stringify([text, h?.pos, t?.pos]);
+
 export function toFragment({ sentence, also, settings }) {
   const fields = new URLSearchParams({ q: sentence.text });
   for (const role of "ht") {
     const { pos, type } = sentence[role] ?? {};
     if (pos) fields.set(role, [...pos, ...(type ? [type] : [])].join("-"));
   }
-  for (const name of FILTERS) if (settings[name]) fields.set(name, settings[name]);
+  for (const name of [...FILTERS, "per"]) if (settings[name]) fields.set(name, settings[name]);
   if (settings.k !== DEFAULT_K) fields.set("k", settings.k);
   if (settings.hide_names) fields.set("hide_names", "1");
   if (also.length) fields.set("also", JSON.stringify(also));
@@ -37,7 +40,7 @@ export function fromFragment(fragment) {
     const found = /^(\d+)-(\d+)(?:-(.+))?$/.exec(fields.get(role) ?? "");
     return found ? { pos: [Number(found[1]), Number(found[2])], type: found[3] } : undefined;
   };
-  const settings = Object.fromEntries(FILTERS.map((name) => [name, fields.get(name) ?? ""]));
+  const settings = Object.fromEntries([...FILTERS, "per"].map((name) => [name, fields.get(name)]));
   return {
     sentence: { text: fields.get("q") ?? "", h: entity("h"), t: entity("t") },
     also: examplesIn(fields.get("also")),
