@@ -1,22 +1,22 @@
 """A model with or without a head, as `relspace.load` returns it."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, replace
-from pathlib import Path
-from typing import Any
+from __future__ import annotations
 
-import torch
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from relspace.data.instance import Instance
 from relspace.errors import UserError, flag
-from relspace.finetune import cnn
+from relspace.finetune.array_heads import array_head
 from relspace.finetune.decision import Decision, Prediction
-from relspace.finetune.heads import HEADS, Head
-from relspace.finetune.network import EncoderNetwork, Network
 from relspace.finetune.pairs import pair_instances
-from relspace.finetune.rationale.explanation import Explanation, explain
-from relspace.finetune.rationale.head import RationaleHead
-from relspace.finetune.recipes import HeadName
+from relspace.finetune.recipes import CNN_MODEL_TYPE, HeadName
 from relspace.finetune.run_folder import place_model, run_folder
 from relspace.finetune.seen import Seen
 from relspace.model.devices import Precision, choose_device
@@ -25,10 +25,16 @@ from relspace.model.folder.stored import StoredModel
 from relspace.model.inputs.styling import check_typed
 from relspace.model.relation_model import SENTENCES_AT_ONCE, RelationModel, Sentence, as_instances
 from relspace.runtime.arguments import checked
+from relspace.runtime.lazy import torch
 from relspace.runtime.process import seeded
 from relspace.runtime.result import Result
 
-__all__ = ["Classifier", "Explanation", "Prediction", "SavableModel", "with_head"]
+if TYPE_CHECKING:
+    from relspace.finetune.heads import Head
+    from relspace.finetune.network import Network
+    from relspace.finetune.rationale.explanation import Explanation
+
+__all__ = ["Classifier", "Prediction", "SavableModel", "with_head"]
 
 
 def with_head(model: StoredModel, name: HeadName, head: Head, decision: Decision, seen: Seen) -> StoredModel:
@@ -37,13 +43,20 @@ def with_head(model: StoredModel, name: HeadName, head: Head, decision: Decision
     return replace(model, head=settings, head_weights=tensors | seen.tensors())
 
 
+@contextmanager
+def _reading_head() -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise UserError(f"the model's head is damaged, or from a newer relspace: {error}") from None
+
+
 class SavableModel(RelationModel):
     """An encoder that keeps what it was made from, so that it can be saved, trained further and indexed."""
 
     def __init__(self, stored: StoredModel, device: str | None = None, precision: Precision = "auto") -> None:
         self.stored = stored
-        with seeded():  # layers draw weights before they are given theirs
-            self._build(device, checked("precision", precision, Precision))
+        self._build(device, checked("precision", precision, Precision))
 
     def _build(self, device: str | None, precision: Precision) -> None:
         super().__init__(self.stored, device, precision)
@@ -78,29 +91,45 @@ class Classifier(SavableModel):
     def _build(self, device: str | None, precision: Precision) -> None:
         if not (stored := self.stored).head:
             raise UserError(f"this model has no head; train one with {how_to_train()}")
-        self.network: Network
-        if stored.config.get("model_type") == cnn.MODEL_TYPE:
+        settings, self.seen = dict(stored.head or {}), Seen.among(stored.head_weights)
+        with _reading_head():
+            self._kind, self._head_settings = settings.pop("kind"), settings.pop("settings", {})
+            self.decision = Decision(**settings)
+        self.labels, self.no_relation = self.decision.labels, self.decision.no_relation
+        self._is_cnn = stored.config.get("model_type") == CNN_MODEL_TYPE
+        if self._is_cnn:
             self.device, self.precision = choose_device(device), "fp32"
-            self.network = cnn.ConvolutionNetwork(stored)
             self.tokenizer, self.marking = self.network.tokenizer, self.network.marking
         else:
             super()._build(device, precision)
-            self.network = EncoderNetwork(self.encoder, self.tokenizer, self.marking)
-        settings, self.seen = dict(stored.head or {}), Seen.among(stored.head_weights)
-        try:
-            kind, own = settings.pop("kind"), settings.pop("settings", {})
-            self.decision = Decision(**settings)
-            self.network.head = HEADS[kind](self.network.width, len(self.decision.outputs), **own)
-            names = self.network.head.state_dict()
-            self.network.head.load_state_dict({name: stored.head_weights[name] for name in names})
-        except (KeyError, TypeError, RuntimeError) as error:
-            raise UserError(f"the model's head is damaged, or from a newer relspace: {error}") from None
-        self.network.to(self.device).eval().requires_grad_(False)
-        self.labels, self.no_relation = self.decision.labels, self.decision.no_relation
+        outputs = len(self.decision.outputs)
+        self._array_head = array_head(stored, self.dimension, outputs) if self.precision == "int8" else None
+        if not self._array_head:
+            _ = self.network  # so that a damaged head shows now
+
+    @cached_property
+    def network(self) -> Network:
+        from relspace.finetune.cnn import ConvolutionNetwork
+        from relspace.finetune.heads import HEADS
+        from relspace.finetune.network import EncoderNetwork
+
+        stored = self.stored
+        with seeded():  # layers draw weights before they are given theirs
+            network = (
+                ConvolutionNetwork(stored)
+                if self._is_cnn
+                else EncoderNetwork(self.encoder, self.tokenizer, self.marking)
+            )
+            with _reading_head():
+                network.head = head = HEADS[self._kind](
+                    network.width, len(self.decision.outputs), **self._head_settings
+                )
+                head.load_state_dict({name: stored.head_weights[name] for name in head.state_dict()})
+        return network.to(self.device).eval().requires_grad_(False)
 
     @property
     def dimension(self) -> int:
-        return 2 * self.network.width
+        return 2 * self.network.width if self._is_cnn else super().dimension
 
     def predict(self, sentences: Iterable[Sentence]) -> list[Prediction]:
         """The relation in each sentence.
@@ -116,10 +145,13 @@ class Classifier(SavableModel):
 
     @property
     def explains(self) -> bool:
-        return isinstance(head := self.network.head, RationaleHead) and bool(head.branches)
+        return self._kind == "rationale" and bool(self.network.head.branches)
 
     def explain(self, sentences: Iterable[Sentence]) -> list[Explanation]:
         """What `predict` gives, with the type pair and the trigger behind each answer."""
+        from relspace.finetune.network import EncoderNetwork
+        from relspace.finetune.rationale.explanation import explain
+
         if not (self.explains and isinstance(network := self.network, EncoderNetwork)):
             raise UserError(
                 "this model has no rationale graph to explain its answers with; "
@@ -155,11 +187,14 @@ class Classifier(SavableModel):
         for start in range(0, len(instances), SENTENCES_AT_ONCE):
             yield instances[start : start + SENTENCES_AT_ONCE]
 
-    def _logits(self, sentences: Iterable[Sentence]) -> Iterator[torch.Tensor]:
+    def _logits(self, sentences: Iterable[Sentence]) -> Iterator[torch.Tensor | np.ndarray]:
         for part in self._parts(sentences):
-            yield self.network.in_batches(self.network, self.network.tokenize(part))
+            if self._array_head:
+                yield self._array_head(np.asarray(self._encode(part, False)))
+            else:
+                yield self.network.in_batches(self.network, self.network.tokenize(part))
 
-    def _encode(self, instances: Sequence[Instance], hide_names: bool) -> torch.Tensor:
-        if isinstance(self.network, EncoderNetwork):
+    def _encode(self, instances: Sequence[Instance], hide_names: bool) -> torch.Tensor | np.ndarray:
+        if not self._is_cnn:
             return super()._encode(instances, hide_names)
         return self.network.in_batches(self.network.features, self.network.tokenize(instances), hide_names)

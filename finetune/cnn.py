@@ -19,7 +19,7 @@ from relspace.data.instance import Instance
 from relspace.data.names import UNSPACED
 from relspace.data.word_vectors import read_word_vectors
 from relspace.finetune.network import Network
-from relspace.finetune.recipes import Recipe
+from relspace.finetune.recipes import CNN_MODEL_TYPE, Recipe
 from relspace.kernels.products import linear, round_up
 from relspace.model.folder.stored import StoredModel
 from relspace.model.inputs.marking import Marking, mark
@@ -27,7 +27,6 @@ from relspace.model.inputs.packing import bounds_of
 from relspace.model.inputs.tokenizing import SentenceTokenizer, Tokenized
 from relspace.model.inputs.vocabulary import Vocabulary
 
-MODEL_TYPE = "relspace-cnn"
 SPECIAL_WORDS = ["[UNK]", "[CLS]", "[SEP]", "[E1]", "[/E1]", "[E2]", "[/E2]", "[HEAD]", "[TAIL]"]
 WORD_WIDTH, FEATURE_WIDTH, FILTERS, DROPOUT = 50, 5, 230, 0.5
 ROWS_MULTIPLE = 128  # oneDNN compiles a product anew for each shape
@@ -68,7 +67,7 @@ def new_cnn(instances: Sequence[Instance], recipe: Recipe, piecewise: bool = Fal
         for tag in TAGS
     }
     shape = {"filter_widths": list(recipe.filter_widths or ()), "tags": tags, "pieces": 3 if piecewise else 1}
-    config = {"model_type": MODEL_TYPE, **shape}
+    config = {"model_type": CNN_MODEL_TYPE, **shape}
     vocabulary = Vocabulary(SentenceTokenizer(tokenizer.to_str()), {}, marking)
     return StoredModel(config, {"word_embeddings.weight": table}, vocabulary)
 

@@ -1,13 +1,15 @@
 """From a head's outputs to answers, and the parts of that rule which are chosen on dev data."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import torch
 
 from relspace.finetune.recipes import LossName
+from relspace.runtime.lazy import torch
 
 if TYPE_CHECKING:
     from relspace.metrics.classification import Labels, Metric
@@ -37,7 +39,7 @@ class Decision:
     def outputs(self) -> list[str]:
         return [label for label in self.labels if self.loss == "cross-entropy" or label != self.no_relation]
 
-    def targets(self, rows: Sequence["Labels"]) -> np.ndarray:
+    def targets(self, rows: Sequence[Labels]) -> np.ndarray:
         columns = {label: column for column, label in enumerate(self.outputs)}
         targets = np.zeros((len(rows), len(columns)), bool)
         for row, labels in enumerate(rows):
@@ -45,11 +47,14 @@ class Decision:
                 targets[row, columns[label]] = True
         return targets
 
-    def probabilities(self, logits: torch.Tensor) -> np.ndarray:
-        scaled = logits.double() / self.temperature
-        return (scaled.sigmoid() if self.loss == "multi-label" else scaled.softmax(1)).numpy()
+    def probabilities(self, logits: torch.Tensor | np.ndarray) -> np.ndarray:
+        scaled = np.asarray(logits).astype(np.float64) / self.temperature
+        if self.loss == "multi-label":
+            return np.exp(-np.logaddexp(0, -scaled))
+        odds = np.exp(scaled - scaled.max(1, keepdims=True))
+        return odds / odds.sum(1, keepdims=True)
 
-    def predict(self, logits: torch.Tensor) -> list[Prediction]:
+    def predict(self, logits: torch.Tensor | np.ndarray) -> list[Prediction]:
         outputs, probabilities, predictions = self.outputs, self.probabilities(logits), []
         for row, best, score in zip(
             probabilities, probabilities.argmax(1), probabilities.max(1).tolist(), strict=True
@@ -64,17 +69,17 @@ class Decision:
             predictions.append(Prediction(labels[0], score, labels))
         return predictions
 
-    def answers(self, logits: torch.Tensor) -> list["Labels"]:
+    def answers(self, logits: torch.Tensor) -> list[Labels]:
         return [each.relations for each in self.predict(logits)]
 
-    def with_best_threshold(self, logits: torch.Tensor, gold: Sequence["Labels"], metric: "Metric") -> Self:
+    def with_best_threshold(self, logits: torch.Tensor, gold: Sequence[Labels], metric: Metric) -> Self:
         if self.loss == "cross-entropy" or self.no_relation is None:
             return self
         answers, confidences = replace(self, threshold=0).answers(logits), self.probabilities(logits).max(1)
         highest = 0.5 if self.loss == "multi-label" else 1.0
         return replace(self, threshold=metric.best_threshold(gold, answers, confidences, highest))
 
-    def with_best_temperature(self, logits: torch.Tensor, gold: Sequence["Labels"]) -> Self:
+    def with_best_temperature(self, logits: torch.Tensor, gold: Sequence[Labels]) -> Self:
         """Makes the top score match how often it is right. No answer changes."""
         if self.loss != "cross-entropy":
             return self

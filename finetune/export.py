@@ -15,9 +15,9 @@ from torch import Tensor, nn
 
 from relspace.data.instance import Entity, Instance
 from relspace.errors import JobError, UserError
-from relspace.finetune import cnn
 from relspace.finetune.classifier import Classifier, SavableModel
 from relspace.finetune.heads import Head, RbertHead, StartTokenHead
+from relspace.finetune.recipes import CNN_MODEL_TYPE
 from relspace.model.encoder.stock import StockEncoder
 from relspace.model.folder.hub import quiet_transformers
 from relspace.model.folder.stored import StoredModel
@@ -89,7 +89,7 @@ def _check(stored: StoredModel) -> None:
     for package in ("onnx", "onnxscript", "onnxruntime"):
         if importlib.util.find_spec(package) is None:
             raise UserError(f"exporting needs {package}: install relspace with its `onnx` extra")
-    if stored.config.get("model_type") == cnn.MODEL_TYPE:
+    if stored.config.get("model_type") == CNN_MODEL_TYPE:
         raise UserError("only a transformer can be exported, and this model is the CNN baseline")
     if sum(4 * each.numel() for each in stored.weights.values()) > LARGEST_BYTES:
         raise UserError("this model is larger than the 2 GB that one ONNX file can hold")

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from relspace.errors import UserError, check_positive, flag
 from relspace.model.inputs.forms import FORMS, FormName
 
+CNN_MODEL_TYPE = "relspace-cnn"
 HeadName = Literal["class-means", "linear", "mlp", "rbert", "rbert-no-ent", "pooler", "rationale"]
 LossName = Literal["cross-entropy", "confidence", "multi-label"]
 OptimizerName = Literal["adamw", "adamw-uncorrected", "sgd"]

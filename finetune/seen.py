@@ -1,15 +1,18 @@
 """What a classifier was trained on, kept as hashes, so that `evaluate` can find overlap."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import NamedTuple, Self
 
 import numpy as np
-import torch
 
 from relspace.data.identity import id_pair, letters_key, name_key, sentence_key
 from relspace.data.instance import Instance
+from relspace.model.folder.tensor_files import array_of
+from relspace.runtime.lazy import torch
 
 
 def _hashes(keys: Iterable[str]) -> np.ndarray:
@@ -62,7 +65,7 @@ class Seen:
     @classmethod
     def among(cls, tensors: dict[str, torch.Tensor]) -> Self | None:
         prefixes = HASHING.prefix, FORMAT_1_HASHING.prefix
-        found = {name: each.numpy() for name, each in tensors.items() if name.startswith(prefixes)}
+        found = {name: array_of(tensors, name) for name in tensors if name.startswith(prefixes)}
         return cls(found) if found else None
 
     def tensors(self) -> dict[str, torch.Tensor]:

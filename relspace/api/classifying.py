@@ -112,8 +112,6 @@ def predictions(
     instances = read_every_row(data, read, labelled=False)
     chunks: Iterator[list[Instance]] = iter(lambda: list(islice(instances, ROWS_AT_ONCE)), [])
     first = next(chunks, [])  # most bad files show here, before the slow imports
-    from relspace.finetune.classifier import Explanation
-
     classifier = _classifier(model, device, precision)
     answer_all = classifier.explain if explain else classifier.predict
     with Progress("predict") as progress:
@@ -123,7 +121,7 @@ def predictions(
                 record.pop("trigger", None)  # it belongs to the row's own label, which the answer replaced
                 if classifier.decision.loss == "multi-label":
                     record["relations"] = list(answer.relations)
-                yield record | answer.reason() if isinstance(answer, Explanation) else record
+                yield record | answer.reason() if hasattr(answer, "reason") else record
             progress.advance(len(rows))
 
 

@@ -17,8 +17,9 @@ from relspace.errors import UserError
 from relspace.extraction.whole_names import Tagged, whole_names
 from relspace.model.devices import choose_device, inference_dtype
 from relspace.model.encoder.architecture import Architecture
-from relspace.model.encoder.building import build_encoder
-from relspace.model.encoder.inference import BATCH_TOKENS, length_sorted_batches
+from relspace.model.encoder.inference import batch_tokens, length_sorted_batches
+from relspace.model.encoder.precision import inference_encoder
+from relspace.model.encoder.probe import Probe, plain_probe
 from relspace.model.folder.source import CONFIG, TOKENIZER, TOKENIZER_SETTINGS, WEIGHTS, local_path
 from relspace.model.inputs.packing import PackedBatch, bounds_of, concatenated_ranges
 
@@ -27,10 +28,11 @@ PLACES, OPENING, CLOSING = "IBELSU", "BSU", "ELSU"
 
 
 class PackedTokenClassifier(nn.Module):
-    def __init__(self, config: dict[str, Any], weights: dict[str, Tensor], device: torch.device) -> None:
+    def __init__(
+        self, config: dict[str, Any], weights: dict[str, Tensor], probe: Probe, device: torch.device
+    ) -> None:
         super().__init__()
-        encoder = build_encoder(config, weights)
-        self.encoder = encoder.to(device, inference_dtype("auto", device, encoder.hidden_size))
+        self.encoder, self.precision = inference_encoder(config, weights, probe, device, classifies=True)
         self.weight, self.bias = (weights[f"classifier.{x}"].float().to(device) for x in ("weight", "bias"))
 
     def forward(self, batch: PackedBatch) -> Tensor:
@@ -95,18 +97,19 @@ class Tagger:
         network: nn.Module
         try:
             labels = [_parts(config["id2label"][str(n)]) for n in range(len(config["id2label"]))]
+            self._tokenizer = _tokenizer(folder, config)
+            self._tokenizer.no_padding()
+            # RoBERTa keeps two positions for itself.
+            self._tokenizer.enable_truncation(config.get("max_position_embeddings", 512) - 2)
             if Architecture.from_config(config) and (folder / WEIGHTS).is_file():
-                network = PackedTokenClassifier(config, load_file(folder / WEIGHTS), self._device)
+                probe = plain_probe(lambda text: self._tokenizer.encode(text).ids)
+                network = PackedTokenClassifier(config, load_file(folder / WEIGHTS), probe, self._device)
             else:
                 network = PaddedTokenClassifier(folder, self._device)
-            self._tokenizer = _tokenizer(folder, config)
         except (OSError, KeyError, ValueError, SafetensorError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise UserError(f"cannot load {name} as an NER model: {cause}") from None
         self._network = network.eval().requires_grad_(False)
-        self._tokenizer.no_padding()
-        # RoBERTa keeps two positions for itself.
-        self._tokenizer.enable_truncation(config.get("max_position_embeddings", 512) - 2)
         self._tokenizer.encode_special_tokens = True  # "[SEP]" in a sentence is text
         self.types = sorted({kind for _, kind in labels} - {OUTSIDE})
         self._kinds = np.array([[kind == each for each in self.types] for _, kind in labels], np.float32)
@@ -146,7 +149,7 @@ class Tagger:
         lengths, counts = (np.array([*map(len, lists)], np.int64) for lists in (ids, firsts))
         starts = bounds_of(counts)
         found = np.empty((starts[-1], len(self._places)), np.float32)
-        for chosen in length_sorted_batches(lengths, BATCH_TOKENS[self._device.type]):
+        for chosen in length_sorted_batches(lengths, batch_tokens(self._device)):
             tokens, rows = (
                 np.fromiter(chain.from_iterable(lists[n] for n in chosen), np.int32)
                 for lists in (ids, firsts)

@@ -1,20 +1,33 @@
 """Where and in what precision a model runs."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
-import torch
 
 from relspace.errors import UserError
+from relspace.runtime.lazy import torch, torch_can_wait
 
 Precision = Literal["auto", "bf16", "fp32"]
 # A 128-wide model spends its time outside matrix products, and fine-tunes more slowly in bf16 on a CPU.
 NARROWEST_CPU_BF16 = 256
 
 
+class CpuName(str):
+    """Stands in for `torch.device("cpu")` where torch is not imported. torch reads it as a name."""
+
+    type = "cpu"
+
+
+CPU = cast("torch.device", CpuName("cpu"))
+
+
 def choose_device(name: str | None = None) -> torch.device:
+    if name in (None, "cpu") and torch_can_wait():
+        return CPU
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
         if device.type not in ("cpu", "cuda"):
@@ -38,18 +51,18 @@ def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
     return (host.pin_memory() if device.type == "cuda" else host).to(device, non_blocking=True)
 
 
-def download(tensor: torch.Tensor) -> Callable[[], torch.Tensor]:
-    """Queues the copy to the host. The function waits for it, but not for work that was queued later."""
-    if tensor.is_cpu:
-        return lambda: tensor
-    host = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor, non_blocking=True)
-    copied = torch.cuda.current_stream(tensor.device).record_event()
+def download(values: torch.Tensor | np.ndarray, out: np.ndarray) -> Callable[[], object]:
+    """Starts the copy to `out`. The function completes it, and waits for no later work of the GPU."""
+    if isinstance(values, np.ndarray) or values.is_cpu:
+        return lambda: np.copyto(out, values)
+    host = torch.empty(values.shape, dtype=values.dtype, pin_memory=True).copy_(values, non_blocking=True)
+    copied = torch.cuda.current_stream(values.device).record_event()
 
-    def wait() -> torch.Tensor:
+    def finish() -> None:
         copied.synchronize()
-        return host
+        torch.from_numpy(out).copy_(host)
 
-    return wait
+    return finish
 
 
 def inference_dtype(precision: Precision, device: torch.device, width: int) -> torch.dtype:

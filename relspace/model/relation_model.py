@@ -1,30 +1,31 @@
 """A loaded encoder, as `relspace.load` returns it."""
 
-from collections.abc import Iterable, Sequence
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from operator import call
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import torch
 
 from relspace.data.descriptions import describe
 from relspace.data.instance import Instance
 from relspace.data.reading import as_instances as as_instances
 from relspace.errors import UserError
 from relspace.model.devices import Precision, choose_device, download
-from relspace.model.encoder.inference import text_vectors
+from relspace.model.encoder.inference import queued_vectors
 from relspace.model.encoder.precision import inference_encoder
 from relspace.model.encoder.probe import marked_probe
 from relspace.model.folder.stored import StoredModel, load_model
 from relspace.model.vectors import unit
-from relspace.runtime.parallel import in_order
+from relspace.runtime.lazy import torch
 
 Sentence = str | dict[str, Any] | Instance
 """Text with <e1> and <e2> tags, a record, or an instance."""
 
-SENTENCES_AT_ONCE = 16384
+SENTENCES_AT_ONCE = 8192
 
 
 class RelationModel:
@@ -82,11 +83,14 @@ class RelationModel:
         """
         instances = as_instances(sentences)
         vectors = np.empty((len(instances), self.dimension), np.float32)
-        starts = range(0, len(instances), SENTENCES_AT_ONCE)
-        queued = (download(self._encode(instances[at : at + SENTENCES_AT_ONCE], hide_names)) for at in starts)
-        # A GPU is given its next part before the host waits for the last.
-        for start, part in zip(starts, in_order(queued, 2, call), strict=True):
-            torch.from_numpy(vectors[start : start + len(part)]).copy_(part)
+        waiting: deque[Callable[[], object]] = deque()
+        for start in range(0, len(instances), SENTENCES_AT_ONCE):
+            part = slice(start, start + SENTENCES_AT_ONCE)
+            waiting.append(download(self._encode(instances[part], hide_names), vectors[part]))
+            if len(waiting) > 1:  # a GPU encodes this part while the last is copied and the next tokenised
+                waiting.popleft()()
+        for finish in waiting:
+            finish()
         return vectors
 
     @property
@@ -121,5 +125,5 @@ class RelationModel:
             raise UserError("only a model of the phrases recipe, such as relspace-en, has a bar for a match")
         return (unit(vectors) @ phrases.T - self.matching["bar"]) / self.matching["temperature"]
 
-    def _encode(self, instances: Sequence[Instance], hide_names: bool) -> torch.Tensor:
-        return text_vectors(self.encoder, self.tokenizer, instances, self.marking, hide_names)
+    def _encode(self, instances: Sequence[Instance], hide_names: bool) -> torch.Tensor | np.ndarray:
+        return queued_vectors(self.encoder, self.tokenizer(instances), self.marking, hide_names)

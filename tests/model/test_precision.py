@@ -55,7 +55,7 @@ def test_a_row_is_the_same_alone_in_any_company_and_from_the_cache(wide_bert, mo
     together = model.encode(ROWS)
     assert model.precision == "int8"
     monkeypatch.setattr(int8, "quantize", None)
-    monkeypatch.setattr(precision, "build_encoder", None)
+    monkeypatch.setattr(precision, "_float_encoder", None)
     again = relspace.load(wide_bert, "cpu")
     np.testing.assert_array_equal(np.concatenate([again.encode([row]) for row in ROWS]), together)
 

@@ -13,6 +13,7 @@ from relspace.data.instance import Instance
 from relspace.errors import UserError
 from relspace.finetune import cnn
 from relspace.finetune.network import EncoderNetwork, Network
+from relspace.finetune.recipes import CNN_MODEL_TYPE
 from relspace.finetune.seen import Seen
 from relspace.glore.bags.attention import BagAttention, bag_probabilities
 from relspace.glore.bags.data import Bags
@@ -74,7 +75,7 @@ class BagModel:
         self._encoder, self.labels, self.seen, self.training = encoder, labels, seen, training
         self.device = choose_device(device)
         self.network: Network
-        if encoder.config.get("model_type") == cnn.MODEL_TYPE:
+        if encoder.config.get("model_type") == CNN_MODEL_TYPE:
             self.network = cnn.ConvolutionNetwork(encoder)
         else:
             tokenizer, marking = encoder.vocabulary.tokenizer, encoder.vocabulary.marking

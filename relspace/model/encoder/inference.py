@@ -1,21 +1,23 @@
 """Runs an encoder over many sentences, in batches of like length."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Iterator
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from relspace.data.instance import Instance
+from relspace.model.devices import download, upload
+from relspace.model.encoder.int8 import Int8Encoder
 from relspace.model.encoder.precision import InferenceEncoder
 from relspace.model.inputs.marking import Marking, mark
-from relspace.model.inputs.tokenizing import SentenceTokenizer, Tokenized
+from relspace.model.inputs.packing import PackedBatch
+from relspace.model.inputs.tokenizing import Tokenized
+from relspace.runtime.lazy import torch
 from relspace.runtime.resources import compute_threads
 
 # A CPU batch's activations should stay in cache; a GPU wants few launches.
 BATCH_TOKENS = {"cpu": 2048, "cuda": 65536}
 THREAD_TOKENS = 512
-GPU_PART_SENTENCES = 4096
 
 
 def batch_tokens(device: torch.device) -> int:
@@ -32,35 +34,26 @@ def length_sorted_batches(lengths: np.ndarray, tokens: int) -> Iterator[np.ndarr
 
 def relation_vectors(encoder: InferenceEncoder, sentences: Tokenized, marking: Marking) -> np.ndarray:
     """The states at the two opening markers, side by side, as float32."""
-    return _queued_vectors(encoder, sentences, marking, False).cpu().numpy()
+    vectors = np.empty((len(sentences), 2 * encoder.hidden_size), np.float32)
+    download(queued_vectors(encoder, sentences, marking, False), vectors)()
+    return vectors
 
 
-def text_vectors(
-    encoder: InferenceEncoder,
-    tokenizer: SentenceTokenizer,
-    instances: Sequence[Instance],
-    marking: Marking,
-    hide_names: bool,
-) -> Tensor:
-    """`relation_vectors`, left on the device. A GPU encodes each part while the next is tokenised."""
-    size = len(instances) if encoder.device.type == "cpu" else GPU_PART_SENTENCES
-    parts = [
-        _queued_vectors(encoder, tokenizer(instances[start : start + size]), marking, hide_names)
-        for start in range(0, len(instances), size)
-    ]
-    return torch.cat(parts) if len(parts) > 1 else parts[0]
-
-
-@torch.no_grad()
-def _queued_vectors(
+def queued_vectors(
     encoder: InferenceEncoder, sentences: Tokenized, marking: Marking, hide_names: bool
-) -> Tensor:
-    """Does not wait for the device."""
+) -> torch.Tensor | np.ndarray:
+    """`relation_vectors`, left on the device. Does not wait for it."""
+
+    def packed(some: Tokenized) -> PackedBatch:
+        return mark(some, marking, np.full((len(some), 2), hide_names)).packed()
+
+    if isinstance(encoder, Int8Encoder):  # it pads nothing, and divides its work itself
+        return encoder.states(packed(sentences)).reshape(len(sentences), 2 * encoder.hidden_size)
     device = encoder.device
     vectors = torch.empty(len(sentences), 2 * encoder.hidden_size, device=device)
     lengths = np.minimum(sentences.lengths + 6, marking.max_length)
-    for chosen in length_sorted_batches(lengths, batch_tokens(device)):
-        marked = mark(sentences[chosen], marking, np.full((len(chosen), 2), hide_names))
-        places = torch.from_numpy(chosen).to(device, non_blocking=True)
-        vectors[places] = encoder(marked.packed()).reshape(len(chosen), -1).float()
+    with torch.no_grad():
+        for chosen in length_sorted_batches(lengths, batch_tokens(device)):
+            states = encoder(packed(sentences[chosen]))
+            vectors[upload(chosen, device)] = states.reshape(len(chosen), -1).float()
     return vectors

@@ -1,25 +1,24 @@
 """The BERT family with its products in 8 bits, for inference on a CPU. It runs without torch."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import llvmlite
 import numpy as np
 
 from relspace.kernels import int8, int8_simd, simd
+from relspace.model.devices import CPU
 from relspace.model.encoder.architecture import Architecture
 from relspace.model.inputs.packing import PackedBatch
 from relspace.runtime.cache import cached
+from relspace.runtime.lazy import torch
 from relspace.runtime.manifest import checksum
 from relspace.runtime.resources import compute_threads
-
-if TYPE_CHECKING:
-    import torch
-    from torch import Tensor
 
 PART_TOKENS = 384
 """A thread takes about this many through all layers. They stay in cache, and pay for reading the weights."""
@@ -63,20 +62,14 @@ def weights_record(model: Architecture) -> np.dtype:
 class Int8Encoder:
     """A sentence's states are the same, to the bit, in any batch and on any processor."""
 
+    device = CPU
+
     def __init__(self, model: Architecture, words: np.ndarray, weights: memoryview) -> None:
         """`weights` come from `quantize`."""
         self.model, self._words, self._weights = model, words, np.frombuffer(weights, weights_record(model))
         self.hidden_size, self.max_length = model.hidden, model.positions - model.first_position
 
-    @property
-    def device(self) -> "torch.device":
-        import torch
-
-        return torch.device("cpu")
-
-    def __call__(self, batch: PackedBatch) -> "Tensor":
-        import torch
-
+    def __call__(self, batch: PackedBatch) -> torch.Tensor:
         return torch.from_numpy(self.states(batch))
 
     def states(self, batch: PackedBatch) -> np.ndarray:
@@ -122,7 +115,7 @@ class Int8Encoder:
         return x
 
 
-def quantize(model: Architecture, weights: dict[str, "Tensor"], sample: PackedBatch) -> memoryview:
+def quantize(model: Architecture, weights: dict[str, torch.Tensor], sample: PackedBatch) -> memoryview:
     """Takes `sample` through the model, and fits each layer to the input that the ones before it give."""
     from relspace.model.encoder import flat_weights
 

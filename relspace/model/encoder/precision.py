@@ -1,30 +1,35 @@
 """The quickest form of an encoder that still gives its own fp32 states."""
 
+from __future__ import annotations
+
 import functools
 import json
 import logging
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
-import torch
 import xxhash
-from torch import Tensor
 
 from relspace.kernels.simd import host_features
 from relspace.model.devices import NARROWEST_CPU_BF16, Precision
 from relspace.model.encoder import int8
 from relspace.model.encoder.architecture import Architecture
-from relspace.model.encoder.building import Encoder, build_encoder
 from relspace.model.encoder.int8 import Int8Encoder
 from relspace.model.encoder.probe import Probe
+from relspace.model.folder.tensor_files import array_of
 from relspace.model.folder.word_table import word_table_name
 from relspace.model.vectors import unit
 from relspace.runtime.cache import cached
+from relspace.runtime.lazy import torch
+from relspace.runtime.process import seeded
+
+if TYPE_CHECKING:
+    from relspace.model.encoder.base import Encoder
 
 Form = Literal["int8", "bf16", "fp16", "fp32"]
-InferenceEncoder = Encoder | Int8Encoder
-DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+InferenceEncoder: TypeAlias = "Encoder | Int8Encoder"
+DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
 VOLTA, AMPERE = 7, 8
 LEAST_COSINE = 0.998
 LEAST_CENTRED_COSINE = 0.99
@@ -53,7 +58,7 @@ def quicker_forms(config: dict[str, Any], device: torch.device, classifies: bool
 
 def inference_encoder(
     config: dict[str, Any],
-    weights: dict[str, Tensor],
+    weights: dict[str, torch.Tensor],
     probe: Probe,
     device: torch.device,
     precision: Precision = "auto",
@@ -71,14 +76,12 @@ def inference_encoder(
     @functools.cache
     def build(form: Form, place: torch.device) -> InferenceEncoder:
         if form != "int8":
-            return build_encoder(config, weights).to(place, DTYPES[form]).eval().requires_grad_(False)
+            return _float_encoder(config, weights, place, getattr(torch, DTYPES[form]))
         model = Architecture.from_config(config)
         assert model
         key = "int8 weights", identity(), int8.source_version()
         quantized = cached(key, lambda: int8.quantize(model, weights, probe.fitting))
-        return Int8Encoder(
-            model, weights[word_table_name(config, weights)].detach().float().numpy(), quantized
-        )
+        return Int8Encoder(model, array_of(weights, word_table_name(config, weights)), quantized)
 
     def measure(form: Form) -> bytes:
         encoders = build(form, device), build("fp32", torch.device("cpu"))
@@ -96,17 +99,26 @@ def inference_encoder(
     return build("fp32", device), "fp32"
 
 
+def _float_encoder(
+    config: dict[str, Any], weights: dict[str, torch.Tensor], device: torch.device, dtype: torch.dtype
+) -> Encoder:
+    from relspace.model.encoder.building import build_encoder
+
+    with seeded():  # layers draw weights before they are given theirs
+        return build_encoder(config, weights).to(device, dtype).eval().requires_grad_(False)
+
+
 def cosines(found: np.ndarray, expected: np.ndarray) -> list[float]:
     """The rows' mean cosine, as they are and about their mean."""
     centres = 0, expected.mean(0)
     return [float((unit(found - each) * unit(expected - each)).sum(1).mean()) for each in centres]
 
 
-def _digest(config: dict[str, Any], weights: Mapping[str, Tensor], probe: Probe) -> str:
+def _digest(config: dict[str, Any], weights: Mapping[str, torch.Tensor], probe: Probe) -> str:
     digest = xxhash.xxh3_128(json.dumps([config, [vars(each) for each in probe]], default=_listed).encode())
-    for name, tensor in sorted(weights.items()):
-        digest.update(f"{name} {tensor.dtype}".encode())
-        digest.update(tensor.detach().contiguous().view(-1).view(torch.uint8).numpy().data)
+    for name in sorted(weights):
+        digest.update(f"{name} {(array := array_of(weights, name)).shape}".encode())
+        digest.update(array.ravel().data)
     return digest.hexdigest()
 
 

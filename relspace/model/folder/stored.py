@@ -1,14 +1,14 @@
 """The model folder that the stages exchange. Stock `AutoModel.from_pretrained` loads its encoder."""
 
+from __future__ import annotations
+
 import json
 import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 
 from relspace.model.folder.card import render_card
 from relspace.model.folder.source import (
@@ -23,9 +23,11 @@ from relspace.model.folder.source import (
     local_path,
     origin_of,
 )
+from relspace.model.folder.tensor_files import load_tensors
 from relspace.model.inputs.marking import Marking
 from relspace.model.inputs.vocabulary import Vocabulary
 from relspace.runtime.atomic import atomic_folder
+from relspace.runtime.lazy import torch
 from relspace.runtime.manifest import CHECKSUMS
 
 ZEROS_OF_DAMAGE = 64
@@ -66,12 +68,12 @@ def load_model(source: str | Path) -> StoredModel:
         config, weights = import_weights(path, str(source), vocabulary.marking)
         return StoredModel(config, weights, vocabulary, [{"stage": "base encoder", **origin}])
     with MODEL.loading(path) as manifest:
-        config, weights = json.loads((path / CONFIG).read_bytes()), load_file(path / WEIGHTS)
+        config, weights = json.loads((path / CONFIG).read_bytes()), load_tensors(path / WEIGHTS)
         config.pop(OURS, None)
         if CHECKSUMS not in MODEL.read(path):
             _check_end(path / WEIGHTS)
-        head_weights = load_file(path / HEAD_WEIGHTS) if manifest["head"] else {}
-        centres = load_file(path / CENTRES) if manifest["centres"] else {}
+        head_weights = load_tensors(path / HEAD_WEIGHTS) if manifest["head"] else {}
+        centres = load_tensors(path / CENTRES) if manifest["centres"] else {}
         history = manifest["history"] + [{"stage": "fetched from the hub", **origin}] * origin["hub"]
         head, matching = manifest["head"], MODEL.read(path).get("matching")
         return StoredModel(config, weights, vocabulary, history, head, head_weights, centres, matching)
@@ -139,6 +141,8 @@ def write_model(model: StoredModel, folder: Path) -> None:
 
 
 def save_tensors(tensors: dict[str, torch.Tensor], path: Path) -> None:
+    from safetensors.torch import save_file
+
     try:
         save_file({name: each.contiguous() for name, each in tensors.items()}, path, {"format": "pt"})
     except SafetensorError as error:

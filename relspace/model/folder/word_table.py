@@ -1,15 +1,20 @@
 """The word embeddings among a model's weights: finding them, and adding rows."""
 
+from __future__ import annotations
+
 from typing import Any
 
-import torch
-
 from relspace.errors import UserError
+from relspace.model.folder.tensor_files import array_of
+from relspace.runtime.lazy import torch
 
 
 def word_table_name(config: dict[str, Any], weights: dict[str, torch.Tensor]) -> str:
-    for name, tensor in weights.items():
-        if name.endswith(("word_embeddings.weight", "tok_embeddings.weight")) and tensor.dim() == 2:
+    for name in weights:
+        if (
+            name.endswith(("word_embeddings.weight", "tok_embeddings.weight"))
+            and array_of(weights, name).ndim == 2
+        ):
             return name
     raise UserError(f"cannot find the word embeddings of this {config.get('model_type')} model")
 

@@ -1,9 +1,10 @@
 """Gives a model another marking, with the tokens that it needs for the data's entity types."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-import torch
 from tokenizers import Tokenizer
 
 from relspace.data.instance import Instance
@@ -13,6 +14,7 @@ from relspace.model.folder.word_table import new_word_rows, with_word_table, wor
 from relspace.model.inputs.forms import FORMS, Form, FormName
 from relspace.model.inputs.marking import UNKNOWN_TYPE, Style
 from relspace.model.inputs.tokenizing import SentenceTokenizer
+from relspace.runtime.lazy import torch
 
 # Where the released CP code starts its type tokens.
 FIRST_TYPE_ID = 11
