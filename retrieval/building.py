@@ -16,6 +16,7 @@ from relspace.data.instance import Instance
 from relspace.data.json_lines import to_record
 from relspace.errors import JobError, UserError, flag
 from relspace.model.devices import choose_device
+from relspace.model.encoder.architecture import Architecture
 from relspace.model.folder.argument import Model, stored_model
 from relspace.model.folder.stored import StoredModel, load_model, save_model
 from relspace.model.folder.word_table import word_table_name
@@ -28,7 +29,6 @@ from relspace.retrieval.layout import Manifest
 from relspace.retrieval.plan import Plan, choose_plan, default_budget
 from relspace.retrieval.rows import Extent, Rows, RowWriter, digests, key_entries
 from relspace.retrieval.tuning import tune
-from relspace.runtime.process import seeded
 from relspace.runtime.progress import Progress
 
 # Shares of the rows that may come or go before the effort is tuned again, and before the codes are trained.
@@ -55,8 +55,9 @@ def fingerprint(model: StoredModel) -> str:
     return state.hexdigest()
 
 
-@seeded()
 def _dimension(model: StoredModel) -> int:
+    if architecture := Architecture.from_config(model.config):
+        return 2 * architecture.hidden
     return RelationModel(model, "cpu", "fp32").dimension
 
 

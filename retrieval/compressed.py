@@ -1,18 +1,20 @@
 """The compressed FAISS index: it proposes candidates, whose exact scores come from the rows on disk."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import torch
 
 from relspace.retrieval import gpu
 from relspace.retrieval.layout import CODES
 from relspace.retrieval.library import faiss
 from relspace.retrieval.plan import Plan
 from relspace.retrieval.rows import Rows, as_floats
+from relspace.runtime.lazy import torch
 from relspace.runtime.progress import Progress
 
 TUNED_K = 10
@@ -34,7 +36,7 @@ class Effort:
     rescored: int
     """Rows read from disk and scored exactly."""
 
-    def scaled(self, factor: float) -> "Effort":
+    def scaled(self, factor: float) -> Effort:
         refined, rescored = math.ceil(self.refined * factor), math.ceil(self.rescored * factor)
         return Effort(math.ceil(self.probes * math.sqrt(factor)), refined, rescored)
 

@@ -16,7 +16,6 @@ from relspace.model.devices import choose_device
 from relspace.model.folder.stored import StoredModel
 from relspace.model.relation_model import RelationModel
 from relspace.model.vectors import swapped, unit
-from relspace.runtime.process import seeded
 from relspace.runtime.resources import available_cpus
 
 # A batch is also what a kill can lose.
@@ -43,8 +42,7 @@ class Encoding:
             os.environ["CUDA_VISIBLE_DEVICES"] = gpu
         if threads:
             torch.set_num_threads(threads)
-        with seeded():
-            self._model = RelationModel(model, device)
+        self._model = RelationModel(model, device)
 
     def encode(self, instances: list[Instance]) -> np.ndarray:
         mirrored = self._model.marking.mirrored

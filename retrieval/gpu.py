@@ -1,14 +1,16 @@
 """The parts of building and searching that run on a GPU. What is stored is always a CPU index."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from relspace.retrieval.library import faiss, has_gpu
 from relspace.retrieval.rows import Rows
+from relspace.runtime.lazy import torch
 
 if TYPE_CHECKING:
     from relspace.retrieval.compressed import Compressed, Effort
@@ -56,7 +58,7 @@ class GpuSearch:
     faiss-gpu has no form of the CPU's 4-bit fast scan, so the lists are filled again with 8-bit codes.
     """
 
-    def __init__(self, rows: Rows, compressed: "Compressed", device: torch.device) -> None:
+    def __init__(self, rows: Rows, compressed: Compressed, device: torch.device) -> None:
         plan, projection, dimension = compressed.plan, compressed.projection, rows.extent.dimension
         self._matrix = torch.from_numpy(faiss.vector_to_array(projection.A)).view(-1, dimension).to(device)
         self._shift = torch.from_numpy(faiss.vector_to_array(projection.b)).to(device)
@@ -76,7 +78,7 @@ class GpuSearch:
     def _project(self, vectors: torch.Tensor) -> np.ndarray:
         return torch.nn.functional.linear(vectors.float(), self._matrix, self._shift).cpu().numpy()
 
-    def search(self, queries: np.ndarray, k: int, effort: "Effort") -> tuple[np.ndarray, np.ndarray]:
+    def search(self, queries: np.ndarray, k: int, effort: Effort) -> tuple[np.ndarray, np.ndarray]:
         count = min(max(effort.refined, effort.rescored), MOST_SELECTED)
         settings = faiss.SearchParametersIVF(nprobe=min(effort.probes, self._list_count, MOST_SELECTED))
         scores, numbers = [], []

@@ -24,7 +24,6 @@ from relspace.retrieval.names import NameList
 from relspace.retrieval.neighbours import Neighbours
 from relspace.retrieval.queries import Examples, Query, SearchOptions, Unit, is_table
 from relspace.retrieval.votes import count_votes
-from relspace.runtime.process import seeded
 from relspace.runtime.result import Result
 
 QUERIES_AT_ONCE = 1024
@@ -62,8 +61,7 @@ class Index:
             self.model, self.has_head = previous.model, previous.has_head
         else:
             stored = load_model(layout.checked_part(self.folder, self.manifest["model"]))
-            with seeded():
-                self.model, self.has_head = RelationModel(stored, self._device), stored.head is not None
+            self.model, self.has_head = RelationModel(stored, self._device), stored.head is not None
         self.per: Unit = "sentence" if self.manifest.get("raw_text") else "pair"
         self._answer = Answerer(self.model, self.neighbours, self.per)
 

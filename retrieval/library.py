@@ -1,14 +1,16 @@
 """FAISS, which comes in two packages, of which the user installs one."""
 
+from __future__ import annotations
+
 import importlib
 from typing import Any
 
-import torch
-
 from relspace.errors import UserError
+from relspace.runtime.lazy import load_torch_threads, torch
 
+load_torch_threads()
 try:
-    # After torch, so that both run on one pool of OpenMP threads. Its type stubs lack most of it.
+    # Its type stubs lack most of it.
     faiss: Any = importlib.import_module("faiss")
 except ModuleNotFoundError:
     raise UserError("search needs FAISS: run `pip install faiss-cpu`, or `faiss-gpu` with a GPU") from None

@@ -1,24 +1,26 @@
 """The nearest rows to unit vectors, by cosine."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
+from relspace.model.devices import CPU
 from relspace.retrieval import gpu
 from relspace.retrieval.compressed import TUNED_K, Compressed, Effort, selector
 from relspace.retrieval.layout import Manifest, checked_part
 from relspace.retrieval.library import faiss
 from relspace.retrieval.plan import Plan
 from relspace.retrieval.rows import Extent, Rows, as_floats
+from relspace.runtime.lazy import torch
 
 Found = tuple[np.ndarray, np.ndarray]
 """Scores and row numbers, a row a query, best first."""
 
-CPU = torch.device("cpu")
 MOST_SCANNED_ROWS = 2_000
 QUERIES_PER_THREAD = 1024
 RESCORED_BYTES = 2**20

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import orjson
-import torch
 from xxhash import xxh3_64_intdigest
 
 from relspace.data.json_lines import Record, from_record
 from relspace.errors import UserError
 from relspace.retrieval.keys import Filter, role_keys
 from relspace.retrieval.layout import KEYS, RECORDS, VECTORS
+from relspace.retrieval.library import faiss
 
 KEY = np.dtype([("key", "<u8"), ("row", "<u4")])
 BLOCK_BYTES = 2**23
@@ -66,7 +66,8 @@ def key_entries(keys: Sequence[Sequence[int]], numbers: np.ndarray) -> np.ndarra
 
 
 def as_floats(rows: np.ndarray) -> np.ndarray:
-    return torch.from_numpy(rows["vector"]).float().numpy()  # NumPy converts halves ten times as slowly
+    halves = np.ascontiguousarray(rows["vector"])  # NumPy converts them ten times as slowly
+    return faiss.ScalarQuantizer(halves.shape[1], faiss.ScalarQuantizer.QT_fp16).decode(halves.view(np.uint8))
 
 
 class DamagedFile(UserError):

@@ -1,5 +1,7 @@
 """Which type a model runs in, and what its int8 form promises."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +21,8 @@ needs_vnni = pytest.mark.skipif(not instruction_set(), reason="needs a processor
 CPU = torch.device("cpu")
 WIDE = {"hidden_size": 256, "intermediate_size": 320, "num_attention_heads": 4, "initializer_range": 0.04}
 PROBE = Probe(random_batch([40] * 6), random_batch([30] * 4, rows=30, seed=1))
-ROWS = list(read_instances(Path(__file__).parents[2] / "examples" / "dev.jsonl"))
+SAMPLE = Path(__file__).parents[2] / "examples" / "dev.jsonl"
+ROWS = list(read_instances(SAMPLE))
 
 
 @pytest.fixture(autouse=True)
@@ -74,6 +77,38 @@ def test_a_model_that_int8_would_spoil_keeps_fp32():
     torch.testing.assert_close(
         encoder(PROBE.checking), encoder_of(model).eval()(PROBE.checking), atol=1e-2, rtol=0
     )
+
+
+@needs_vnni
+@pytest.mark.parametrize("head", ["class-means", "linear"])
+def test_a_head_and_its_numpy_twin_agree_and_no_score_depends_on_the_batch(wide_bert, head):
+    model = relspace.train_classifier(ROWS[:30], model=wide_bert, head=head, epochs=1, device="cpu")
+    logits = model.network.in_batches(model.network, model.network.tokenize(ROWS))
+    found = model.probabilities(ROWS)
+    np.testing.assert_allclose(
+        [[*row.values()] for row in found], model.decision.probabilities(logits), atol=1e-5
+    )
+    assert [model.probabilities([row])[0] for row in ROWS] == found
+
+
+@needs_vnni
+@pytest.mark.skipif(torch.cuda.is_available(), reason="torch is asked for the GPU")
+def test_predict_and_search_start_without_torch_which_may_still_follow(wide_bert, tmp_path):
+    relspace.train_classifier(ROWS, model=wide_bert, recipe="prototypes").save(tmp_path / "model")
+    relspace.build_index(ROWS, tmp_path / "index", model=tmp_path / "model")
+    script = f"""
+import sys, relspace.model.encoder.precision
+from relspace.apps.cli import main
+relspace.model.encoder.precision.host_features = frozenset
+assert main(["predict", "--model", "model", "--data", "{SAMPLE}"]) == 0
+assert main(["search", "--index", "index", "<e1>a</e1> wrote <e2>b</e2>"]) == 0
+model = relspace.load("model")
+assert "torch" not in sys.modules
+model.save("copy")
+assert model.network.width == 256 and relspace.load("copy").predict(["<e1>a</e1> of <e2>b</e2>"])
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 @needs_vnni
