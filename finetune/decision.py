@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -34,6 +34,8 @@ class Decision:
     threshold: float = 0.0
     """Where no relation has no output of its own, it is the answer when every output is below this."""
     temperature: float = 1.0
+    symmetric: list[str] = field(default_factory=list)
+    """The labels that hold in both directions."""
 
     @property
     def outputs(self) -> list[str]:

@@ -14,6 +14,7 @@ from relspace.errors import UserError, flag
 from relspace.finetune.classifier import with_head
 from relspace.finetune.cnn import ConvolutionNetwork, new_cnn
 from relspace.finetune.decision import Decision
+from relspace.finetune.direction import DirectionTraining, symmetric_labels
 from relspace.finetune.fewshot.prototypes import fit_prototypes, start_at_class_means
 from relspace.finetune.heads import HEADS, ClassMeansHead, Head
 from relspace.finetune.loop import Log, Task, shuffled_batches, train
@@ -115,6 +116,7 @@ def _fit(job: Job, rows: Sequence[Instance], seed: int, log: Log | None, title: 
         rows, dev = merge_repeats(rows, decision.no_relation), merge_repeats(dev, decision.no_relation)
     if decision.loss == "confidence" and not dev:  # its threshold needs rows that it has not learnt
         rows, dev = split_off(rows, fold_numbers(rows, HELD_OUT_ONE_IN, seed) == 0)
+    decision = replace(decision, symmetric=symmetric_labels(rows, decision))
     start = _marked_model(job, rows)
     facts = {"stage": "fine-tuning", "sentences": len(rows), "dev_sentences": len(dev), "seed": seed}
 
@@ -141,6 +143,7 @@ def _fit(job: Job, rows: Sequence[Instance], seed: int, log: Log | None, title: 
             network.head, forward, facts = rationale.head, rationale.forward, facts | rationale.facts
         else:
             network.head = HEADS[head_name](network.width, len(decision.outputs)).to(device)
+            forward = _with_direction(network, recipe, decision, rows, seed) or forward
         _start_head(network, decision, rows, job.descriptions, seed)
         labels = [each.labels for each in (*rows, *dev)]
         metric = Metric.for_labels(labels, decision.no_relation or job.no_relation, job.metric)
@@ -188,6 +191,17 @@ def _plain_forward(
     return network(sentences[batch]), {}
 
 
+def _with_direction(
+    network: Network, recipe: Recipe, decision: Decision, rows: Sequence[Instance], seed: int
+) -> Forward | None:
+    """The papers' recipes stay as published."""
+    if recipe.recipe != "default" or FORMS[recipe.form].markers == "none":
+        return None
+    mirrored = network.marking.mirrored and recipe.head in ("class-means", "linear", "mlp")
+    direction = DirectionTraining(network, decision, rows, mirrored, seed)
+    return direction.forward if direction.has_rows else None
+
+
 def _start_head(
     network: Network,
     decision: Decision,
@@ -229,7 +243,8 @@ def _learn(
         loss = LOSSES[decision.loss](logits, wanted)
         if not others:
             return {"loss": loss}
-        return {"loss": loss + SIDE_LOSS_WEIGHT * sum(others.values()), "relation_loss": loss, **others}
+        weight = SIDE_LOSS_WEIGHT if recipe.head == "rationale" else 1
+        return {"loss": loss + weight * sum(others.values()), "relation_loss": loss, **others}
 
     def validate() -> float:
         logits = network.in_batches(network, dev_sentences)

@@ -1,13 +1,10 @@
 """Raw text to triples, and triples to facts."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from relspace.api.inputs import labels_in, read_labelled
 from relspace.data.files import quote
@@ -17,25 +14,17 @@ from relspace.data.json_lines import Record
 from relspace.data.labels import no_relation_label, spelling_key
 from relspace.data.options import ReadOptions
 from relspace.errors import UserError, flag
+from relspace.extraction.entity_types import matching_types
+from relspace.extraction.loading import check_min_score, check_scorer, load_scorer
 from relspace.extraction.options import TextOptions
 from relspace.extraction.schema import RelationType, read_schema, schema_of
-from relspace.model.folder.argument import Model, name_of, stored_model
-from relspace.model.folder.source import DEFAULT_ENCODER, check_classifier, check_model
-from relspace.runtime.arguments import checked, given, require, take_all
+from relspace.model.folder.argument import Model
+from relspace.model.folder.source import DEFAULT_ENCODER
+from relspace.runtime.arguments import given, require, take_all
 from relspace.runtime.atomic import check_output_file
 from relspace.runtime.result import Result
 
-if TYPE_CHECKING:
-    from relspace.extraction.candidates import Candidates
-    from relspace.extraction.triples import Scorer
-    from relspace.model.relation_model import RelationModel
-
 Relations = Iterable[str] | Mapping[str, str]
-
-
-def _check_score(min_score: float | None) -> None:
-    if not 0 <= (checked("min_score", min_score, float | None) or 0) <= 1:
-        raise UserError(f"{flag('min_score')} is a probability from 0 to 1, not {min_score}")
 
 
 def _with_examples(
@@ -74,35 +63,8 @@ def _wanted(
     return _with_examples(wanted, *read_labelled(ReadOptions(encoding=encoding), examples=examples))
 
 
-@lru_cache(maxsize=1)
-def _built_in(device: str | None) -> RelationModel:
-    from relspace.model.relation_model import RelationModel
-
-    return RelationModel.load(DEFAULT_ENCODER, device)
-
-
-def _encoder(model: Model, device: str | None) -> RelationModel:
-    from relspace.model.relation_model import RelationModel
-
-    if isinstance(model, RelationModel) and device == str(model.device):
-        encoder: RelationModel = model
-    else:
-        encoder = (
-            _built_in(device) if model == DEFAULT_ENCODER else RelationModel(stored_model(model), device)
-        )
-    if not encoder.matches_phrases:
-        raise UserError(
-            f"this model cannot match phrases; leave out {flag('model')} to use {DEFAULT_ENCODER}, "
-            f"or give a classifier without {flag('relations')}, {flag('schema')} and {flag('examples')}"
-        )
-    return encoder
-
-
 class Extraction:
     """`extract`, for more triples than memory holds. Iterating finds them, and fills `candidates.counts`."""
-
-    candidates: Candidates
-    scorer: Scorer
 
     def __init__(
         self,
@@ -121,36 +83,21 @@ class Extraction:
         entities = take_all(TextOptions, options)
         require(text=text)
         entities.check(paths_in(text, texts=True), names is not None)
-        _check_score(min_score)
+        check_min_score(min_score)
         self.min_score = min_score
         wanted, rows = _wanted(relations, schema, examples, encoding)
-        if not wanted and model == DEFAULT_ENCODER:
-            ways = f"{flag('relations')}, {flag('schema')} or {flag('examples')}"
-            raise UserError(
-                f"say which relations to extract with {ways}, or give a classifier as {flag('model')}"
-            )
+        check_scorer(model, wanted)
         if hasattr(model, "device"):
             device = device or str(model.device)
-        elif name := name_of(model):
-            (check_model if wanted else check_classifier)(name)
 
         from relspace.extraction.candidates import Candidates
         from relspace.extraction.entities import listed_names
 
         source = None if names is None else listed_names(names, entities.ignore_case)
-        self.candidates = Candidates(text, entities, device, encoding, source)
-        if wanted:
-            from relspace.extraction.matching import PhraseScorer
-
-            types = self.candidates.types or self.candidates.source.types
-            self.scorer = scorer = PhraseScorer(_encoder(model, device), wanted, types, rows)
-            self.candidates.left_out -= scorer.named_types
-        else:
-            from relspace.extraction.triples import ClassifierScorer
-            from relspace.finetune.classifier import Classifier
-
-            is_ready = isinstance(model, Classifier) and device == str(model.device)
-            self.scorer = ClassifierScorer(model if is_ready else Classifier(stored_model(model), device))  # type: ignore[arg-type]
+        self.candidates = candidates = Candidates(text, entities, device, encoding, source)
+        types = candidates.types or candidates.source.types
+        candidates.left_out -= matching_types((x for r in wanted for x in r.head_types + r.tail_types), types)
+        self.scorer = load_scorer(model, wanted, rows, types, device)
 
     def __iter__(self) -> Iterator[Record]:
         from relspace.extraction.triples import find_triples
@@ -207,7 +154,7 @@ def facts(data: Data, *, min_score: float = 0.0, encoding: str | None = None) ->
     """
     from relspace.extraction.facts.merging import merged
 
-    _check_score(min_score)
+    check_min_score(min_score)
     with merged(data, min_score, encoding) as graph:
         return list(graph.facts())
 
@@ -237,7 +184,7 @@ def write_facts(
     from relspace.extraction.facts.writing import writer_for
 
     write = writer_for(out := Path(out))
-    _check_score(min_score)
+    check_min_score(min_score)
     check_output_file(out, paths_in(data), overwrite)
     with merged(data, min_score, encoding) as graph:
         write(out, graph)

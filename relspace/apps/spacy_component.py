@@ -1,6 +1,5 @@
-"""`nlp.add_pipe("relspace", config={"model": FOLDER})` relates `doc.ents`, in `doc._.relations`."""
+"""`nlp.add_pipe("relspace", config={"relations": PHRASES})` relates `doc.ents`, in `doc._.relations`."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,8 +7,12 @@ from spacy.language import Language
 from spacy.tokens import Doc, Span
 from spacy.util import minibatch
 
-from relspace.errors import UserError
-from relspace.model.folder.source import DEFAULT_ENCODER, check_classifier
+from relspace.data.instance import Entity
+from relspace.data.sentences import split_sentences
+from relspace.extraction.candidates import MOST_ENTITIES, Passage
+from relspace.extraction.loading import check_min_score, check_scorer, load_scorer
+from relspace.extraction.schema import schema_of
+from relspace.model.folder.source import DEFAULT_ENCODER
 
 STORED = "relspace relations"
 """The key of `doc.user_data`. It holds token numbers, since spans cannot be serialised."""
@@ -35,50 +38,34 @@ def relations_of(doc: Doc) -> list[Relation]:
 
 
 class RelationComponent:
-    """Classifies every ordered pair of entities that share a sentence, and keeps those with a relation."""
+    """Relates the entities that share a sentence, as `extract` does."""
 
-    def __init__(self, model: str, min_score: float | None, device: str | None) -> None:
-        check_classifier(model)
-        from relspace.extraction.triples import FORCED_CHOICE_SCORE
-        from relspace.finetune.classifier import Classifier
-
-        self.classifier = Classifier.load(model, device)
-        if self.classifier.no_relation is None:
-            logging.getLogger(__name__).warning(
-                "this model has no label for no relation, so it relates every pair"
-            )
-        default = FORCED_CHOICE_SCORE if self.classifier.no_relation is None else 0.0
-        self.min_score = default if min_score is None else min_score
-        if not 0 <= self.min_score <= 1:
-            raise UserError(f"min_score is a probability from 0 to 1, not {min_score}")
+    def __init__(self, model: str, relations: list[str], min_score: float | None, device: str | None) -> None:
+        schema = schema_of(relations) if relations else []
+        check_scorer(model, schema)
+        check_min_score(min_score)
+        self.scorer, self.min_score = load_scorer(model, schema, device=device), min_score
 
     def __call__(self, doc: Doc) -> Doc:
         return next(self.pipe([doc]))
 
     def pipe(self, docs: Iterable[Doc], *, batch_size: int = 128) -> Iterator[Doc]:
-        from relspace.finetune.pairs import pair_instances
+        from relspace.extraction.triples import find_triples
 
         for batch in minibatch(docs, batch_size):
-            instances, ends = [], []
+            passages = [each for number, doc in enumerate(batch) for each in _passages(doc, number)]
             for doc in batch:
                 doc.user_data[STORED] = []
-                for sentence, entities in _sentences(doc):
-                    for (head, tail), instance in pair_instances(sentence, entities).items():
-                        instances.append(instance)
-                        ends.append((entities[head], entities[tail]))
-            for (first, second), answer in zip(ends, self.classifier.predict(instances), strict=True):
-                if answer.relation != self.classifier.no_relation and answer.score >= self.min_score:
-                    places = [first.start, first.end], [second.start, second.end]
-                    found = ([places[0], label, places[1], answer.score] for label in answer.relations)
-                    first.doc.user_data[STORED].extend(found)
+            for triple in find_triples(self.scorer, passages, self.min_score):
+                doc = batch[int(triple["id"])]
+                head, tail = (doc.char_span(*triple[end]["document_pos"]) for end in "ht")
+                found = [head.start, head.end], triple["relation"], [tail.start, tail.end], triple["score"]
+                doc.user_data[STORED].append(found)
             yield from batch
 
 
-def _sentences(doc: Doc) -> Iterator[tuple[Span, list[Span]]]:
-    """The pipeline's own, or else ours. One with very many names is left out, as in `extract`."""
-    from relspace.data.sentences import split_sentences
-    from relspace.extraction.candidates import MOST_ENTITIES
-
+def _passages(doc: Doc, number: int) -> Iterator[Passage]:
+    """The pipeline's own sentences, or else ours. One with very many names is left out."""
     sentences: Iterable[Span | None]
     if doc.has_annotation("SENT_START"):
         sentences = doc.sents
@@ -87,19 +74,21 @@ def _sentences(doc: Doc) -> Iterator[tuple[Span, list[Span]]]:
         sentences = (doc.char_span(*span, alignment_mode="expand") for span in spans)
     for sentence in filter(None, sentences):
         if len(entities := [each for each in sentence.ents if each.text.strip()]) <= MOST_ENTITIES:
-            yield sentence, entities
+            start = sentence.start_char
+            moved = [Entity(x.start_char - start, x.end_char - start, type=x.label_) for x in entities]
+            yield Passage(str(number), start, sentence.text, moved, [each.text for each in entities])
 
 
 @Language.factory(
     "relspace",
-    default_config={"model": DEFAULT_ENCODER, "min_score": None, "device": None},
+    default_config={"model": DEFAULT_ENCODER, "relations": [], "min_score": None, "device": None},
     requires=["doc.ents"],
     assigns=["doc._.relations"],
 )
 def make_component(
-    nlp: Language, name: str, model: str, min_score: float | None, device: str | None
+    nlp: Language, name: str, model: str, relations: list[str], min_score: float | None, device: str | None
 ) -> RelationComponent:
-    return RelationComponent(model, min_score, device)
+    return RelationComponent(model, relations, min_score, device)
 
 
 Doc.set_extension("relations", getter=relations_of, force=True)

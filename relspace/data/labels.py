@@ -86,6 +86,14 @@ def spelling_key(label: str) -> str:
     return re.sub(r" ?([(),:]) ?", r"\1", " ".join(folded.rstrip(".").replace("_", " ").split()))
 
 
+def in_words(label: str) -> str:
+    """`org:founded_by` and `foundedBy` are "founded by"."""
+    if " " in label:
+        return label
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]", " ", re.split("[:/#]", label)[-1]).lower()
+    return " ".join(words.split()) or label
+
+
 def check_spellings(**label_sets: Iterable[str]) -> None:
     """Refuse a label that is spelt in two ways. Each keyword says where its labels come from."""
     spellings: dict[str, tuple[str, str]] = {}

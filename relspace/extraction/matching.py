@@ -34,7 +34,6 @@ class PhraseScorer:
     ) -> None:
         self._model, self._schema, self.device_type = model, schema, model.device.type
         self._types = [[matching_types(x, types) for x in (r.head_types, r.tail_types)] for r in schema]
-        self.named_types = frozenset[str]().union(*(kinds for ends in self._types for kinds in ends))
         self._phrases = model.encode_phrases(describe(each.phrase, each.description) for each in schema)
         alike = (self._phrases * swapped(self._phrases)).sum(1) > SYMMETRIC_COSINE
         self.symmetric = frozenset(

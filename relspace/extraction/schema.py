@@ -9,7 +9,7 @@ from relspace.data.cells import cell_text, listed
 from relspace.data.descriptions import HEADERS, NO_DESCRIPTION, is_json_object, json_entries
 from relspace.data.files import quote
 from relspace.data.inputs import Data, Items, one_input
-from relspace.data.labels import CONTROL_CHARACTER, check_spellings, tidy
+from relspace.data.labels import CONTROL_CHARACTER, check_spellings, in_words, tidy
 from relspace.data.tables import bare, open_table
 from relspace.errors import UserError, flag
 
@@ -44,14 +44,6 @@ class RelationType(NamedTuple):
     tail_types: tuple[str, ...] = ()
     symmetric: bool | None = None
     """None leaves it to the encoder."""
-
-
-def in_words(label: str) -> str:
-    """`org:founded_by` and `foundedBy` are "founded by"."""
-    if " " in label:
-        return label
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]", " ", re.split("[:/#]", label)[-1]).lower()
-    return " ".join(words.split()) or label
 
 
 def _relation(cells: Mapping[str, Any]) -> RelationType:

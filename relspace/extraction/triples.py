@@ -11,7 +11,7 @@ from relspace.data.instance import Entity, Instance
 from relspace.data.json_lines import Record, to_record
 from relspace.extraction.candidates import Passage
 from relspace.finetune.classifier import Classifier
-from relspace.metrics.classification import DIRECTION
+from relspace.finetune.direction import inverse_of
 from relspace.model.inputs.marking import UNKNOWN_TYPE
 from relspace.runtime.progress import Progress
 
@@ -55,7 +55,7 @@ class ClassifierScorer:
     def __init__(self, model: Classifier) -> None:
         self._model, self.device_type = model, model.device.type
         self.min_score = FORCED_CHOICE_SCORE if model.no_relation is None else 0.0
-        self.symmetric = frozenset[str]()
+        self.symmetric = frozenset(model.decision.symmetric)
         if model.no_relation is None:
             log.warning(
                 "note: this model has no label for no relation, so it gives unrelated entities a relation "
@@ -72,8 +72,8 @@ class ClassifierScorer:
             if answer.relation != self._model.no_relation and answer.score >= min_score:
                 for label in answer.relations:
                     reverse = number >= len(pairs)
-                    if (suffix := DIRECTION.search(label)) and suffix[0].startswith("(e2"):
-                        label, reverse = f"{label[: suffix.start()]}(e1,e2)", not reverse
+                    if (inverse := inverse_of(label)) and inverse < label:  # all as (e1,e2)
+                        label, reverse = inverse, not reverse
                     yield ScoredPair(number % len(pairs), reverse, label, answer.score)
 
 

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import spacy
 from spacy.tokens import Doc
 
 import relspace
 import relspace.apps.spacy_component
+from relspace.model.folder.stored import load_model, save_model
 from tests.finetune.conftest import files, stored
 
 __all__ = ["files", "stored"]
@@ -41,6 +44,15 @@ def test_a_doc_gets_the_relations_of_each_sentence_and_keeps_them(files, sentenc
 def test_a_saved_pipeline_keeps_its_settings(files, tmp_path):
     pipeline(files, min_score=1.0).to_disk(tmp_path)
     assert triples(spacy.load(tmp_path)(TEXT)) == []
+
+
+def test_phrases_need_no_classifier(files, tiny_bert, tmp_path):
+    save_model(replace(load_model(tiny_bert), matching={"bar": 0.0, "temperature": 0.1}), tmp_path / "model")
+    doc = pipeline(files, model=str(tmp_path / "model"), relations=["wrote"], min_score=0.0)(TEXT)
+    assert [({head, tail}, label) for head, label, tail, _ in triples(doc)] == [
+        ({"ab", "cd"}, "wrote"),
+        ({"ef", "gh"}, "wrote"),
+    ]
 
 
 def test_predict_pairs_takes_tuples_and_spans(files):
