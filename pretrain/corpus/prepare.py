@@ -5,18 +5,21 @@ import pickle
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 from xxhash import xxh3_64_digest
 
+from relspace.data.overlap import Exclusion
+from relspace.data.reading import RowBlock
+from relspace.errors import UserError
 from relspace.model.folder.argument import Model, name_of, stored_model
 from relspace.model.inputs.tokenizing import SentenceTokenizer, Tokenized
 from relspace.pretrain.corpus import stored
 from relspace.pretrain.corpus.grouping import append, read_in_parts, write_indexes
-from relspace.pretrain.corpus.selection import Selection, TextPart
+from relspace.pretrain.corpus.selection import Selection, Sifted, TextPart, sift
 from relspace.pretrain.corpus.stored import (
     ARRAYS,
     FACT,
@@ -32,12 +35,13 @@ from relspace.runtime.progress import Progress
 from relspace.runtime.ray_session import ray_session, results_in_order
 from relspace.runtime.resources import available_cpus
 
-# An input that ends within these parts is tokenised in less time than Ray takes to start.
-PARTS_WITHOUT_RAY = 12
-# One process reads, and cannot feed more.
-MOST_WORKERS = 4
+# An input of up to this many blocks is read and tokenised in less time than Ray takes to start.
+BLOCKS_WITHOUT_RAY = 12
+# One process cuts the files into blocks and writes the corpus, and cannot serve more.
+MOST_WORKERS = 12
 
 Part = tuple[Tokenized, np.ndarray]
+"""Sentences and their facts, whose relations are not yet set."""
 
 
 def prepare(
@@ -49,11 +53,13 @@ def prepare(
     ray_address: str | None = None,
     terminal: TextIO | None = None,
 ) -> Corpus:
-    unread = selection.parts(labelled=labelled)
-    first = deque(islice(unread, PARTS_WITHOUT_RAY))
-    is_small = len(first) < PARTS_WITHOUT_RAY
+    is_small, blocks = _is_small(selection.blocks(labelled=labelled))
+    texts = [sift(block, selection.exclusions) for block in blocks] if is_small else []
+    known = [selection.add(part.sifted) for part in texts]
+    if is_small:
+        selection.finish()
     if is_small and labelled and not selection.corpora:
-        sizes = Counter(chain.from_iterable(part.relations for part in first))
+        sizes = Counter(relation for part in known for row in part for relation in row)
         check_relation_sizes([size for relation, size in sizes.items() if relation != NO_RELATION])
 
     from relspace.model.folder.stored import load_vocabulary  # slow, so it waits until the input looks sound
@@ -63,18 +69,17 @@ def prepare(
     name = name or "a loaded model"
     for merged in selection.corpora:
         merged.check_tokenizer(tokenizer.fingerprint(), name)
-    texts = chain((first.popleft() for _ in range(len(first))), unread)
     parts = (
-        map(partial(_tokenize, tokenizer), texts)
+        zip(map(partial(_tokenize, tokenizer), texts), known, strict=True)
         if is_small
-        else _tokenize_on_ray(texts, tokenizer, ray_address)
+        else _read_on_ray(selection, blocks, tokenizer, ray_address)
     )
     remove_partials(out.parent, out.name)
     with atomic_folder(out) as folder:
         with Progress("tokenising", stream=terminal) as progress:
             writer = _Writer(folder, progress)
-            for sentences, facts in parts:
-                writer.add(sentences, facts)
+            for part, relations in parts:
+                writer.add(*_once_a_label(part, relations))
             for merged in selection.corpora:
                 writer.merge(merged, [selection.number_of(label) for label in merged.relations])
         sizes_kept = write_indexes(folder, len(selection.relation_numbers), selection.options.max_per_pair)
@@ -98,41 +103,68 @@ def prepare(
     return Corpus(out)
 
 
+def _is_small(blocks: Iterator[RowBlock]) -> tuple[bool, Iterator[RowBlock]]:
+    """And all the blocks. Unlike `peek`, this lets go of each as it is taken."""
+    first, count = deque[RowBlock](), 0.0
+    while count <= BLOCKS_WITHOUT_RAY and (block := next(blocks, None)):
+        first.append(block)
+        count += block.share
+    return count <= BLOCKS_WITHOUT_RAY, chain((first.popleft() for _ in range(len(first))), blocks)
+
+
 def _tokenize(tokenizer: SentenceTokenizer, part: TextPart) -> Part:
-    spans = np.array(part.spans).reshape(-1, 4)
-    rows = np.repeat(np.arange(len(spans)), part.label_counts)
+    spans = np.array(part.spans, np.int64).reshape(-1, 4)
+    facts = np.empty(len(spans), FACT)
     sentences = _hashes(part.texts)
     for column in spans.T:
         sentences = random_bits(sentences, column)
-    facts = np.empty(len(rows), FACT)
-    facts["head"], facts["tail"] = _hashes(part.entities).reshape(-1, 2)[rows].T
-    facts["sentence"], facts["relation"] = sentences[rows], part.relations
-    return tokenizer.tokenize(part.texts, spans)[rows], facts
+    facts["head"], facts["tail"] = _hashes(part.entities).reshape(-1, 2).T
+    facts["sentence"] = sentences
+    return tokenizer.tokenize(part.texts, spans), facts
+
+
+def _once_a_label(part: Part, relations: list[list[int]]) -> Part:
+    (sentences, facts), counts = part, np.fromiter(map(len, relations), np.int64, len(relations))
+    if counts.sum() > len(counts):
+        rows = np.repeat(np.arange(len(counts)), counts)
+        sentences, facts = sentences[rows], facts[rows]
+    facts["relation"] = np.fromiter(chain.from_iterable(relations), np.int64, len(facts))
+    return sentences, facts
 
 
 @lru_cache(maxsize=1)
-def _tokenizer_of_worker(pickled: bytes) -> SentenceTokenizer:
-    """Kept between tasks, for the words that it has learnt."""
+def _tools_of_worker(pickled: bytes) -> tuple[SentenceTokenizer, list[Exclusion]]:
+    """Kept between tasks, since the tokenizer learns words."""
     return pickle.loads(pickled)
 
 
-def _tokenize_in_worker(pickled: bytes, part: TextPart) -> Part:
-    return _tokenize(_tokenizer_of_worker(pickled), part)
+def _read_in_worker(pickled: bytes, block: RowBlock) -> tuple[Part, Sifted] | UserError:
+    tokenizer, exclusions = _tools_of_worker(pickled)
+    try:
+        part = sift(block, exclusions)
+    except UserError as error:
+        return error
+    return _tokenize(tokenizer, part), part.sifted
 
 
 def _hashes(texts: list[str]) -> np.ndarray:
     return np.frombuffer(b"".join([xxh3_64_digest(text.encode()) for text in texts]), "<u8")
 
 
-def _tokenize_on_ray(
-    texts: Iterable[TextPart], tokenizer: SentenceTokenizer, address: str | None
-) -> Iterator[Part]:
+def _read_on_ray(
+    selection: Selection, blocks: Iterable[RowBlock], tokenizer: SentenceTokenizer, address: str | None
+) -> Iterator[tuple[Part, list[list[int]]]]:
+    tools = pickle.dumps((tokenizer, selection.exclusions))
     with ray_session(address):
         import ray
 
-        in_flight = MOST_WORKERS if address else min(available_cpus(), MOST_WORKERS)
-        task, pickled = ray.remote(_tokenize_in_worker), ray.put(pickle.dumps(tokenizer))
-        yield from results_in_order((task.remote(pickled, part) for part in texts), in_flight)
+        workers = MOST_WORKERS if address else min(available_cpus(), MOST_WORKERS)
+        task, pickled = ray.remote(_read_in_worker), ray.put(tools)
+        for result in results_in_order((task.remote(pickled, block) for block in blocks), workers + 1):
+            if isinstance(result, UserError):
+                raise result
+            yield result[0], selection.add(result[1])
+    selection.finish()
 
 
 class _Writer:

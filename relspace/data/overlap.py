@@ -31,7 +31,6 @@ class Exclusion:
         self._names: set[Pair] = set()
         self._names_without_ids: set[Pair] = set()
         self._relations: set[str] = set()
-        self._seen_labels: set[str] = set()
         for instance in instances:
             sentences.add(sentence_key(instance.text))
             names, ids = name_pair(instance), id_pair(instance)
@@ -58,14 +57,13 @@ class Exclusion:
             return "entity pair"
         if not self._relations:
             return None
-        self._seen_labels.update(labels := [*map(spelling_key, instance.labels)])
-        return None if self._relations.isdisjoint(labels) else "relation"
+        return None if self._relations.isdisjoint(map(spelling_key, instance.labels)) else "relation"
 
-    def check_relations_compared(self) -> None:
-        """Call after the last `reason`. Refuses if one side says P26 where the other says `spouse`."""
+    def check_relations_compared(self, others: Iterable[str]) -> None:
+        """With the data's labels. Refuses if one side says P26 where the other says `spouse`."""
         excluded, seen = (
             {bool(_WIKIDATA_PROPERTY.fullmatch(label)) for label in labels if not is_no_relation(label)}
-            for labels in (self._relations, self._seen_labels)
+            for labels in (self._relations, map(spelling_key, others))
         )
         if excluded and seen and excluded.isdisjoint(seen):
             raise UserError(

@@ -2,8 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from relspace.data.formats.items import ItemParser, check_instance
 from relspace.data.formats.records import OPENNRE, named_format
 from relspace.data.formats.source import SAMPLE_ROWS, RowSource
 from relspace.data.formats.standoff import lead_files
-from relspace.data.inputs import Data, Items, plain, split_inputs
+from relspace.data.inputs import Data, Items, peek, plain, split_inputs
 from relspace.data.instance import Instance
 from relspace.data.json_lines import parse_record
 from relspace.data.label_names import read_label_names
@@ -27,24 +28,33 @@ from relspace.errors import UserError, flag
 __all__ = [
     "CONTROL_CHARACTER",
     "ReadReport",
+    "RowBlock",
     "as_instances",
     "check_readable",
     "expand_paths",
+    "read_blocks",
     "read_every_row",
     "read_instances",
 ]
 
 DEFAULT_OPTIONS = ReadOptions()
+BLOCK_CHARACTERS = 6_000_000
 UNUSABLE = "an entity of the row is not in its text; `relspace convert` writes the usable rows"
 
 
 def _instances_of(
-    source: RowSource, options: ReadOptions, report: ReadReport, book: LabelBook, labelled: bool, whole: bool
+    source: RowSource,
+    options: ReadOptions,
+    report: ReadReport,
+    book: LabelBook,
+    labelled: bool,
+    whole: bool = False,
+    first: int = 1,
 ) -> Iterator[Instance]:
     if source.format not in report.formats:
         report.formats.append(source.format)
     parse, counts, left_out = source.parse, report.counts, report.counts["left_out"]
-    for ordinal, (line, row) in enumerate(source.rows, 1):
+    for ordinal, (line, row) in enumerate(source.rows, first):
         try:
             instances = parse(row, counts)
             if whole and counts["left_out"] > left_out:
@@ -66,31 +76,71 @@ def _instances_of(
                 yield instance if instance.text.isascii() else compose_accents(instance)
 
 
+def _sources(
+    inputs: list[Path | Items], options: ReadOptions
+) -> Iterator[tuple[Path | Items, bool, Iterator[RowSource]]]:
+    """Each input, whether it must hold an instance, and its files. One of a set of files need not."""
+    groups = [(each, expand_paths(each) if isinstance(each, Path) else [each]) for each in inputs]
+    leads = lead_files([file for _, files in groups for file in files if isinstance(file, Path)])
+    for given, files in groups:
+        chosen = filter(None, (leads.get(file, file) if isinstance(file, Path) else file for file in files))
+        is_in_set = isinstance(given, Path) and given in leads and len(groups) > 1
+        yield given, not is_in_set, filter(None, (open_source(file, options) for file in chosen))
+
+
+def _no_instance(given: Path | Items, report: ReadReport) -> UserError:
+    return UserError(f"{given} holds no instance" + (f" ({report.summary()})" if report.summary() else ""))
+
+
 def _read(
     data: Data, options: ReadOptions, report: ReadReport | None, labelled: bool, name: str, whole: bool
 ) -> Iterator[Instance]:
-    inputs = split_inputs(data, name)
-    groups = [(each, expand_paths(each) if isinstance(each, Path) else [each]) for each in inputs]
-    notes = report or ReadReport()
+    inputs, notes = split_inputs(data, name), report or ReadReport()
     book = LabelBook(read_label_names(options.label_names), options.no_relation)
-    leads = lead_files([file for _, files in groups for file in files if isinstance(file, Path)])
-    for given, files in groups:
-        empty = not (given in leads and len(groups) > 1) if isinstance(given, Path) else True
-        for file in files:
-            lead = leads.get(file, file) if isinstance(file, Path) else file
-            if lead and (source := open_source(lead, options)):
-                instances = _instances_of(source, options, notes, book, labelled, whole)
-                if first := next(instances, None):
-                    empty = False
-                    yield first
-                    yield from instances
-        if empty:
-            raise UserError(
-                f"{given} holds no instance" + (f" ({notes.summary()})" if notes.summary() else "")
-            )
+    for given, lacks_one, sources in _sources(inputs, options):
+        for source in sources:
+            instances = _instances_of(source, options, notes, book, labelled, whole)
+            if first := next(instances, None):
+                lacks_one = False
+                yield first
+                yield from instances
+        if lacks_one:
+            raise _no_instance(given, notes)
     notes.counts["unnamed"] += len(book.unnamed)
     if report is None and notes.summary():
         logging.getLogger(__name__).warning(f"{', '.join(map(str, inputs))}: {notes.summary()}")
+
+
+@dataclass
+class RowBlock:
+    """Raw rows with their parser, so that Ray's workers can share the cost of reading."""
+
+    source: RowSource
+    first: int
+    share: float
+    """Of a full block, which has about BLOCK_CHARACTERS."""
+    options: ReadOptions
+    book: LabelBook
+    labelled: bool
+
+    def instances(self, report: ReadReport) -> Iterator[Instance]:
+        return _instances_of(self.source, self.options, report, self.book, self.labelled, first=self.first)
+
+
+def read_blocks(paths: Sequence[Path], options: ReadOptions, labelled: bool) -> Iterator[RowBlock]:
+    """What `read_instances` would read. Blocks that travel cannot compare their spellings of a label."""
+    book = LabelBook(read_label_names(options.label_names), options.no_relation)
+    for given, lacks_one, sources in _sources([*paths], options):
+        notes = ReadReport()
+        for source in sources:
+            opening, rows = peek(iter(source.rows), 20)
+            size, first = max(1, BLOCK_CHARACTERS * len(opening) // len(str(opening))), 1
+            while some := list(islice(rows, size)):
+                block = RowBlock(replace(source, rows=some), first, len(some) / size, options, book, labelled)
+                lacks_one, first = lacks_one and not any(block.instances(notes)), first + size
+                yield block
+        if lacks_one:
+            raise _no_instance(given, notes)
 
 
 def read_instances(

@@ -42,6 +42,11 @@ class ReadReport:
             parts.append(f"first skipped: {self.first_skipped}")
         return "; ".join(parts)
 
+    def add(self, later: "ReadReport") -> None:
+        self.formats += [name for name in later.formats if name not in self.formats]
+        self.counts.update(later.counts)
+        self.first_skipped = self.first_skipped or later.first_skipped
+
     def to_json(self) -> dict[str, object]:
         counts = {key: self.counts[key] for key in NOTES}
         return {"format": self.format, **counts, "first_skipped": self.first_skipped}

@@ -44,7 +44,7 @@ def test_relation_ids_cannot_be_excluded_by_names():
     exclusion = Exclusion([instance(SENTENCE, label="spouse")], relations=True)
     assert exclusion.reason(instance("<e1>a</e1> <e2>b</e2>")) is None
     with pytest.raises(UserError, match="--label-names"):
-        exclusion.check_relations_compared()
+        exclusion.check_relations_compared(["P26"])
 
 
 @pytest.fixture(scope="module")

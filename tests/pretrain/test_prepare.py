@@ -1,13 +1,16 @@
 import json
 from collections import Counter
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 from relspace.apps.cli import main
+from relspace.data import reading
 from relspace.errors import UserError
-from relspace.pretrain.corpus import grouping, prepare, selection
+from relspace.pretrain.corpus import grouping, prepare
 from relspace.pretrain.corpus.stored import Corpus
+from relspace.runtime.ray_session import ray_session
 from tests.pretrain.corpora import linked_facts, make_corpus, write_facts
 
 
@@ -74,12 +77,21 @@ def test_small_buckets_give_the_same_groups(model, tmp_path, monkeypatch):
     )
 
 
-def test_ray_workers_make_the_same_corpus(model, sample, corpus, tmp_path, monkeypatch):
-    monkeypatch.setattr(selection, "SENTENCES_PER_PART", 50)
-    monkeypatch.setattr(prepare, "PARTS_WITHOUT_RAY", 2)
-    on_ray = make_corpus([sample], model, tmp_path / "corpus")
-    assert all(np.array_equal(on_ray.arrays[name], corpus.arrays[name]) for name in corpus.arrays)
-    assert on_ray.manifest["sha256"] == corpus.manifest["sha256"]
+def test_ray_workers_make_the_same_corpus_and_name_the_same_faults(model, sample, tmp_path, monkeypatch):
+    odd = [("a", "b", ["wrote", "new"]), *[("g", "G", "wrote")] * 120, ("h", "i", "NA"), ("j", "k", "new")]
+    data = [sample, write_facts(tmp_path / "odd.jsonl", odd)]
+    held_out = (write_facts(tmp_path / "test.jsonl", odd[-1:]),)
+    alone = make_corpus(data, model, tmp_path / "alone", exclude=held_out)
+    monkeypatch.setattr(reading, "BLOCK_CHARACTERS", 5000)
+    with ray_session(None) as address:
+        monkeypatch.setattr(prepare, "ray_session", lambda _: nullcontext(address))
+        assert make_corpus(data, model, tmp_path / "on_ray", exclude=held_out).manifest == alone.manifest
+        write_facts(data[1], [*odd, ("l", "m", "New")])
+        with pytest.raises(UserError, match="spel"):
+            make_corpus(data, model, tmp_path / "spelt")
+        data[1].write_text(data[1].read_text().replace('"New"', '"new"') + "{\n")
+        with pytest.raises(UserError, match=r"odd\.jsonl, line 125: broken JSON"):
+            make_corpus(data, model, tmp_path / "broken")
 
 
 def test_files_and_corpora_join(model, sample, corpus, tmp_path):

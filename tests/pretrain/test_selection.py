@@ -1,12 +1,13 @@
 from relspace.data.options import ReadOptions
-from relspace.pretrain.corpus.selection import Selection
+from relspace.pretrain.corpus.selection import Selection, sift
 from relspace.pretrain.settings import CorpusOptions
 from tests.pretrain.corpora import write_facts
 
 
 def selected(path, facts, **options):
     selection = Selection([write_facts(path, facts)], CorpusOptions(), ReadOptions(**options))
-    list(selection.parts(labelled=True))
+    for block in selection.blocks(labelled=True):
+        selection.add(sift(block, []).sifted)
     return selection
 
 

@@ -1,7 +1,7 @@
 """A file whose format is known: its raw rows, and how to turn one into instances."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,5 +21,5 @@ class RowSource:
 
     format: str
     origin: Origin
-    rows: Iterator[tuple[int, Any]]
+    rows: Iterable[tuple[int, Any]]
     parse: Parser

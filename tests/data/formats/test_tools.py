@@ -6,7 +6,10 @@ import shutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from ray import cloudpickle
 
+from relspace.data.options import ReadOptions
+from relspace.data.reading import ReadReport, read_blocks
 from relspace.errors import UserError
 from tests.data.samples import CASES, lines, read, shown, write
 
@@ -62,6 +65,14 @@ def test_a_damaged_export_gives_valid_spans_or_a_message(tmp_path_factory, name,
         assert name in str(error)
         return
     assert all(0 <= x.start < x.end <= len(each.text) for each in instances for x in (each.head, each.tail))
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_block_of_rows_travels_with_its_parser(name):
+    blocks = [
+        cloudpickle.loads(cloudpickle.dumps(x)) for x in read_blocks([LAYOUTS / name], ReadOptions(), True)
+    ]
+    assert [each for block in blocks for each in block.instances(ReadReport())] == read(LAYOUTS / name)[0]
 
 
 @pytest.mark.parametrize("folder", ["brat", "drugprot"])
