@@ -1,5 +1,6 @@
 """The relations that an index holds: groups of its rows, each with a phrase and typical sentences."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,7 +23,7 @@ EXAMPLES = 3
 RELATED = 0.0
 # The mean cosine at which two groups are one, and the same for centred vectors of a model without a bar.
 LIKENESS, CENTRED_LIKENESS = 0.5, 0.25
-MOST_WORDS_BETWEEN = 6
+LONGEST_WORDING = 40
 LONGEST_EXAMPLE = 200
 
 
@@ -89,11 +90,11 @@ def _one_way(groups: list[RowGroup], vectors: np.ndarray) -> list[RowGroup]:
 
 def _wording(record: Record) -> str:
     """The words from one entity to the other, with X for the head and Y for the tail."""
-    (_, head_end), (_, tail_end) = head, tail = record["h"]["pos"], record["t"]["pos"]
-    words = record["text"][min(head_end, tail_end) : max(head[0], tail[0])].split()
-    if len(words) > MOST_WORDS_BETWEEN:
-        words = ["…", *words[1 - MOST_WORDS_BETWEEN :]]
-    return " ".join(["X", *words, "Y"] if head < tail else ["Y", *words, "X"])
+    head, tail = record["h"]["pos"], record["t"]["pos"]
+    between = re.sub(r"\s+", " ", record["text"][min(head[1], tail[1]) : max(head[0], tail[0])])
+    if len(between) > LONGEST_WORDING:
+        between = " … " + between[-LONGEST_WORDING:].split(" ", 1)[-1]
+    return f"X{between}Y" if head < tail else f"Y{between}X"
 
 
 def _commonest_wording(records: Sequence[Record]) -> str:

@@ -108,11 +108,11 @@ async function classify({ sentence, settings }) {
   return call("classify", body).then(({ predictions }) => predictions[0], (error) => error);
 }
 
-function summarize(found, examples, judgements, sentence) {
-  if (!found) return judgements && order === "useful" ? "No sentence is left to judge." : "No sentence passes these filters.";
+function summarize(found, examples, judgements, isUseful, sentence) {
+  if (!found) return isUseful ? "No sentence is left to judge." : "No sentence passes these filters.";
   const taught = judgements ? `, taught by ${counted(judgements, "judgement")}` : "";
   const kind = examples > 1 ? `the mean of ${examples} examples` : isMarked(sentence) ? "the sentence" : "these words";
-  return judgements && order === "useful" ? `Next are the most useful to judge for ${kind}${taught}` : `The ${found} nearest to ${kind}${taught}`;
+  return isUseful ? `Next are the most useful to judge for ${kind}${taught}` : `The ${found} nearest to ${kind}${taught}`;
 }
 
 // With `below`, only the hits under the last one judged are replaced.
@@ -122,7 +122,8 @@ async function search(query, { below = false, scroll, focusHits = false, note = 
   const examples = [isMarked(sentence) ? sentence : sentence.text.trim(), ...query.also].filter(Boolean);
   if (!examples.length) return showStartScreen(scroll);
   const lesson = new Lesson(info.name, sentence.text.trim() ? sentence : query.also[0]);
-  const waiting = setTimeout(() => turn === newest && showOld(`${note}Searching…`, "notice"), PATIENCE_MS);
+  const showWait = below ? () => say("Learning…", "notice") : () => showOld(`${note}Searching…`, "notice");
+  const waiting = setTimeout(() => turn === newest && showWait(), PATIENCE_MS);
   pending = true;
   try {
     if (!isMarked(sentence) && (sentence.h || sentence.t)) throw Error("Mark both entities, or clear the marks.");
@@ -130,13 +131,14 @@ async function search(query, { below = false, scroll, focusHits = false, note = 
     const [answer, prediction] = await Promise.all([call("search", request), below ? null : classify(query)]);
     if (turn !== newest) return;
     const judgements = lesson.verdicts.size;
-    shown = { query, lesson, summary: summarize(answer.hits.length, examples.length, judgements, sentence) };
+    const isUseful = judgements > 0 && order === "useful"; // doubtful hits, whose votes would mislead
+    shown = { query, lesson, summary: summarize(answer.hits.length, examples.length, judgements, isUseful, sentence) };
     keepingFocus(() => {
       const colourOf = colours(answer.votes);
       if (below) hits.showBelow(answer.hits, colourOf, (settings.per ?? info.per) === "sentence");
       else hits.show(answer.hits, colourOf);
       if (!below) showPrediction(prediction, sentence);
-      showVotes(answer.votes, colourOf, actions.filter);
+      showVotes(isUseful ? [] : answer.votes, colourOf, actions.filter);
       showMap(answer, colourOf, (hit) => hits.rowOf(hit));
       showLesson();
       byId("start").hidden = true;
