@@ -70,7 +70,7 @@ class Corpus:
         facts = self.manifest
         parts = [f"{facts['instances']:,} instances of {self.provenance()['relation_count']:,} relations"]
         if facts["without_relation"]:
-            parts.append(f"{facts['without_relation']:,} without a relation, which only mtb uses")
+            parts.append(f"{facts['without_relation']:,} without a relation, which only mtb and phrases use")
         parts += [f"left out, {reason}: {count:,}" for reason, count in facts["left_out"].items()]
         return "; ".join(filter(None, [*parts, facts["reading"]]))
 
