@@ -12,7 +12,7 @@ FORWARD_ROWS, BACKWARD_ROWS, COLUMNS = 16, 64, 128
 
 
 @triton.jit
-def _normal(z):
+def normal(z):
     """The normal distribution and its density, to within 1e-7 (Abramowitz and Stegun, 26.2.17).
 
     With `tl.erf` the kernels would have about twice the instructions, and be bound by them.
@@ -41,7 +41,7 @@ def _tile(x, bias, height, WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.
 @triton.jit(do_not_specialize=["height"])
 def gelu_forward(x, bias, out, height, WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     z, at, inside, _band, _columns = _tile(x, bias, height, WIDTH, ROWS, COLUMNS)
-    cumulative, _density = _normal(z)
+    cumulative, _density = normal(z)
     tl.store(out + at, z * cumulative, inside)
 
 
@@ -50,7 +50,7 @@ def gelu_backward(
     x, bias, d_out, d_x, band_sums, height, WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr
 ):
     z, at, inside, band, columns = _tile(x, bias, height, WIDTH, ROWS, COLUMNS)
-    cumulative, density = _normal(z)
+    cumulative, density = normal(z)
     d_z = tl.load(d_out + at, inside, 0.0).to(tl.float32) * (cumulative + z * density)
     tl.store(d_x + at, d_z, inside)
     tl.store(band_sums + band * WIDTH + columns, tl.sum(d_z, 0), columns < WIDTH)

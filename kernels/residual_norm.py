@@ -26,7 +26,7 @@ def linear_residual_norm(
     gradients as it reads them, which saves autograd a pass over memory.
     """
     if dispatch.takes_kernel(x):
-        return _kernel(functional.linear(x, weight), bias, residual, norm, noise)
+        return residual_norm(functional.linear(x, weight), bias, residual, norm, noise)
     out = layer_norm(residual + dropout_twin(linear(x, weight, bias), noise), norm)
     return out, out
 
@@ -34,7 +34,7 @@ def linear_residual_norm(
 def sum_norm(x: Tensor, bias: Tensor, other: Tensor, norm: Norm) -> Tensor:
     """`norm(x + bias + other)`."""
     if dispatch.takes_kernel(x):
-        return _kernel(x, bias, other, norm, None)[0]
+        return residual_norm(x, bias, other, norm, None)[0]
     return layer_norm(x + bias + other, norm)
 
 
@@ -42,9 +42,10 @@ def layer_norm(x: Tensor, norm: Norm) -> Tensor:
     return functional.layer_norm(x, x.shape[1:], norm.scale.to(x.dtype), norm.shift.to(x.dtype), norm.epsilon)
 
 
-def _kernel(
+def residual_norm(
     x: Tensor, bias: Tensor, residual: Tensor, norm: Norm, noise: Dropout | None
 ) -> tuple[Tensor, Tensor]:
+    """The kernel, for a product that is already made."""
     from relspace.kernels.residual_norm_triton import ResidualNorm
 
     return ResidualNorm.apply(x, bias, residual, *norm, *(noise or (0.0, None)), torch.is_grad_enabled())

@@ -2,8 +2,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from relspace.kernels.tiles import plan_tiles
 from relspace.model.encoder.fixed_shapes import Capacity, token_bucket
 from relspace.model.encoder.tensors import KernelArrays
+from relspace.model.inputs.packing import PackedBatch, bounds_of
 from tests.model.encoders import random_batch
 
 
@@ -41,3 +43,13 @@ def test_a_long_run_needs_few_recordings():
         capacity = capacity.grown_for(arrays)
         shapes.add((capacity, token_bucket(len(arrays.ids))))
     assert len(shapes) <= 8
+
+
+def test_a_large_batch_is_reordered_to_fill_its_tiles():
+    random = np.random.default_rng(0)
+    bounds = bounds_of(np.r_[random.integers(8, 56, 600), 0, 64, 65, 130])
+    batch = PackedBatch(np.arange(bounds[-1]), bounds, random.integers(bounds[-1], size=50))
+    ids, positions, _, short, long, rows = batch.plan
+    assert sorted(ids) == batch.ids.tolist() and (ids[rows] == batch.rows).all()
+    assert (positions == batch.positions[ids]).all() and (np.diff(ids)[positions[1:] > 0] == 1).all()
+    assert len(long) == 5 and len(short) < 1.03 * bounds[-1] / 64 < 0.85 * len(plan_tiles(bounds)[0])

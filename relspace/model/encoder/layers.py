@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from relspace.kernels.attention import Groups, Tiles, self_attention
 from relspace.kernels.dropout import Dropout, dropout
-from relspace.kernels.gelu import linear_gelu
+from relspace.kernels.feed_forward import feed_forward
 from relspace.kernels.residual_norm import Norm, linear_residual_norm, sum_norm
 from relspace.model.encoder.architecture import Architecture
 from relspace.model.encoder.flat_weights import Slot, cut, encoder_layout, layer_blocks
@@ -59,7 +59,7 @@ def layer(
     norm, noise = Norm(mix_scale, mix_shift, model.epsilon), Dropout(model.hidden_dropout, seeds[1])
     x, residual = linear_residual_norm(x, mix, mix_bias, residual, norm, noise)
     norm, noise = Norm(down_scale, down_shift, model.epsilon), Dropout(model.hidden_dropout, seeds[2])
-    return linear_residual_norm(linear_gelu(x, up, up_bias), down, down_bias, residual, norm, noise)
+    return feed_forward(x, up, up_bias, down, down_bias, residual, norm, noise)
 
 
 @dataclass(frozen=True)

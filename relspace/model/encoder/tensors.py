@@ -49,7 +49,7 @@ class KernelArrays(NamedTuple):
 
     @classmethod
     def of(cls, batch: PackedBatch, seeds: np.ndarray) -> "KernelArrays":
-        return cls(batch.ids, *batch.plan, batch.rows, seeds)
+        return cls._make([*batch.plan, seeds])
 
     def topped_up(self, tokens: int, short_tiles: int, long_tiles: int, rows: int) -> "KernelArrays":
         """Filler tokens form sentences of their own, and filler rows repeat tokens.

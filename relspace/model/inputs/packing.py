@@ -5,7 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from relspace.kernels.tiles import plan_tiles
+from relspace.kernels.tiles import plan_tiles, tile_order
+
+# A step with fewer sentences waits for the host, not for attention.
+FEWEST_TO_REORDER = 200
 
 
 def bounds_of(lengths: np.ndarray) -> np.ndarray:
@@ -38,7 +41,15 @@ class PackedBatch:
         return concatenated_ranges(np.zeros_like(self.lengths), self.lengths)
 
     @cached_property
-    def plan(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """For the kernels: each token's position and sentence, and the short and the long tiles."""
-        sentences = np.repeat(np.arange(len(self.bounds) - 1), self.lengths)
-        return self.positions, sentences, *plan_tiles(self.bounds)
+    def plan(self) -> tuple[np.ndarray, ...]:
+        """For the kernels: each token's id, position and sentence, the short and long tiles, and the rows."""
+        batch = self.reordered(tile_order(self.lengths)) if len(self.bounds) > FEWEST_TO_REORDER else self
+        sentences = np.repeat(np.arange(len(batch.bounds) - 1), batch.lengths)
+        return batch.ids, batch.positions, sentences, *plan_tiles(batch.bounds), batch.rows
+
+    def reordered(self, order: np.ndarray) -> "PackedBatch":
+        """With the same states at its rows."""
+        sources = concatenated_ranges(self.bounds[order], self.lengths[order])
+        places = np.empty_like(sources)
+        places[sources] = np.arange(len(sources))
+        return PackedBatch(self.ids[sources], bounds_of(self.lengths[order]), places[self.rows])
