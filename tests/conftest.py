@@ -1,10 +1,13 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
 
+from relspace.model import builtin
+from relspace.model.folder.stored import load_model, save_model
 from tests.tiny_models import write_tiny_model
 
 HAS_GPU = torch.cuda.is_available()
@@ -57,3 +60,18 @@ def tiny_bert(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_roberta(tmp_path_factory):
     return write_tiny_model(tmp_path_factory.mktemp("tiny_roberta"), "roberta")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def stand_in_builtin(tiny_bert, tmp_path_factory):
+    """A cache of the tests' own, in which relspace-en is a tiny model. The hub's cache stays the user's."""
+    from huggingface_hub.constants import HF_HOME
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", HF_HOME)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        stored = load_model(tiny_bert)
+        mirrored = replace(stored.vocabulary, marking=stored.vocabulary.marking.mirror())
+        stand_in = replace(stored, vocabulary=mirrored, matching={"bar": 0.5, "temperature": 0.05})
+        save_model(stand_in, builtin.cached_path())
+        yield

@@ -30,10 +30,13 @@ def settings(shipped: Path = SHIPPED) -> dict[str, Any]:
     return json.loads((shipped / SETTINGS).read_bytes())
 
 
+def cached_path() -> Path:
+    return cache_folder() / "models" / f"{NAME}-{settings()['delta_sha256'][:12]}"
+
+
 def folder() -> Path:
     """An ordinary model folder in the user's cache. The first call fetches the base and builds it."""
-    path = cache_folder() / "models" / f"{NAME}-{settings()['delta_sha256'][:12]}"
-    if not path.is_dir():
+    if not (path := cached_path()).is_dir():
         from relspace.model.builtin.packaging import unpack_into
 
         unpack_into(path)
