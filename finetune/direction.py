@@ -15,6 +15,7 @@ from relspace.data.labels import in_words
 from relspace.finetune.decision import Decision
 from relspace.finetune.network import Network
 from relspace.metrics.classification import DIRECTION
+from relspace.model.devices import upload
 from relspace.model.inputs.tokenizing import Tokenized
 
 SYMMETRIC_NAME = re.compile(
@@ -25,9 +26,7 @@ SYMMETRIC_NAME = re.compile(
 )
 BOTH_WAYS_SHARE = 0.25
 # Below 1, so that a label whose direction cannot be told from the sentence stays the likeliest either way.
-SWAPPED_SHARE = 0.33
-# A swapped row may well state an inverse that the data has under another name, as parent has child.
-OTHER_LABEL_WEIGHT = 0.1
+SWAPPED_SHARE = 0.5
 
 
 def symmetric_labels(rows: Sequence[Instance], decision: Decision) -> list[str]:
@@ -57,9 +56,10 @@ def inverse_of(label: str) -> str | None:
     return None
 
 
-def _swapped(sentences: Tokenized) -> Tokenized:
-    types = None if sentences.types is None else sentences.types[:, ::-1]
-    return Tokenized(sentences.tokens, sentences.cuts[:, [0, 3, 4, 1, 2, 5]], types)
+def _with_swapped(sentences: Tokenized, places: np.ndarray) -> Tokenized:
+    cuts, types = sentences.cuts, sentences.types
+    types = None if types is None else np.vstack([types, types[places, ::-1]])
+    return Tokenized(sentences.tokens, np.vstack([cuts, cuts[places][:, [0, 3, 4, 1, 2, 5]]]), types)
 
 
 class DirectionTraining:
@@ -71,43 +71,48 @@ class DirectionTraining:
         """With `mirrored`, a swapped row's features are its own with their halves exchanged."""
         self._network, self._mirrored, self._random = network, mirrored, np.random.default_rng(seed)
         self._multi_label = decision.loss == "multi-label"
-        outputs = decision.outputs
+        outputs, has_none = decision.outputs, decision.no_relation is not None
+        # Each row's swapped twin must not get these outputs.
+        self._forbidden = np.zeros((len(rows), len(outputs)), bool)
+        self._shares = np.zeros(len(rows))
         columns = {label: column for column, label in enumerate(outputs)}
-        self._none = columns.get(decision.no_relation or "")
-        self._inverses = np.array([columns.get(inverse_of(label) or "", -1) for label in outputs])
-        one_way = np.array([x != decision.no_relation and x not in decision.symmetric for x in outputs])
-        one_way &= (self._inverses >= 0) | (decision.no_relation is not None)
-        self._forbidden = decision.targets([row.labels for row in rows]) & one_way
+        one_way = columns.keys() - {decision.no_relation, *decision.symmetric}
         # The data has the last word on a pair that it gives in both orders.
         given = {(row.text, row.head.start, row.tail.start) for row in rows}
-        self._forbidden[[(row.text, row.tail.start, row.head.start) in given for row in rows]] = False
+        for number, row in enumerate(rows):
+            labels = one_way.intersection(row.labels)
+            if not labels or (row.text, row.tail.start, row.head.start) in given:
+                continue
+            inverses = [columns[x] for x in map(inverse_of, labels) if x in columns]
+            if len(inverses) == len(labels):
+                self._forbidden[number], self._shares[number] = True, 1
+                self._forbidden[number, inverses] = False
+            elif has_none:
+                self._forbidden[number, [columns[x] for x in labels]] = True
+                self._shares[number] = SWAPPED_SHARE
 
     @property
     def has_rows(self) -> bool:
         return bool(self._forbidden.any())
 
     def forward(self, sentences: Tokenized, batch: np.ndarray) -> tuple[Tensor, dict[str, Tensor]]:
-        network, own, places = self._network, sentences[batch], np.flatnonzero(self._forbidden[batch].any(1))
+        network, own, weights = self._network, sentences[batch], self._shares[batch]
+        if not self._mirrored:  # each swapped row costs a pass, so its share is its chance
+            weights = (self._random.random(len(batch)) < weights).astype(float)
+        places = np.flatnonzero(weights)
         if self._mirrored:
-            features, weight = network.features(own), SWAPPED_SHARE
-            rows = torch.from_numpy(places).to(network.device, non_blocking=True)
-            logits = network.head(torch.cat([features, features[rows].roll(network.width, 1)]))
+            features = network.features(own)
+            swapped = features[upload(places, network.device)].roll(network.width, 1)
+            logits = network.head(torch.cat([features, swapped]))
         else:
-            places, weight = places[self._random.random(len(places)) < SWAPPED_SHARE], 1.0
-            more = _swapped(own[places])
-            types = None if own.types is None or more.types is None else np.vstack([own.types, more.types])
-            logits = network(Tokenized(own.tokens, np.vstack([own.cuts, more.cuts]), types))
-        loss = self._loss(logits[len(batch) :], self._forbidden[batch[places]])
-        return logits[: len(batch)], {"direction_loss": loss * weight / len(batch)}
+            logits = network(_with_swapped(own, places))
+        forbidden = upload(self._forbidden[batch[places]], network.device)
+        losses = self._losses(logits[len(batch) :], forbidden)
+        loss = (losses * upload(weights[places], network.device)).sum().float() / len(batch)
+        return logits[: len(batch)], {"direction_loss": loss}
 
-    def _loss(self, logits: Tensor, forbidden: np.ndarray) -> Tensor:
+    def _losses(self, logits: Tensor, forbidden: Tensor) -> Tensor:
+        """Any other answer will do, since the labels may hold an inverse, as child is of parent."""
         if self._multi_label:
-            return (F.softplus(logits) * torch.from_numpy(forbidden).to(logits, non_blocking=True)).sum()
-        weights, inverses = np.full(forbidden.shape, OTHER_LABEL_WEIGHT), self._inverses[forbidden.argmax(1)]
-        if self._none is not None:
-            weights[:, self._none] = 1
-        weights[inverses >= 0] = np.arange(len(self._inverses)) == inverses[inverses >= 0, None]
-        log_weights = (
-            torch.from_numpy(np.where(forbidden, 0, weights) + 1e-9).log().to(logits, non_blocking=True)
-        )
-        return -(logits.log_softmax(1) + log_weights).logsumexp(1).sum()
+            return (F.softplus(logits) * forbidden).sum(1)
+        return -logits.log_softmax(1).masked_fill(forbidden, -1e4).logsumexp(1)

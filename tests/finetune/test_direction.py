@@ -9,7 +9,7 @@ from relspace.data.marked_text import parse_marked
 from relspace.extraction.triples import reversed_pair
 from relspace.finetune.classifier import SavableModel
 from relspace.finetune.decision import Decision
-from relspace.finetune.direction import SWAPPED_SHARE, DirectionTraining, symmetric_labels
+from relspace.finetune.direction import DirectionTraining, symmetric_labels
 from relspace.model.folder.stored import load_model
 
 
@@ -47,7 +47,7 @@ def test_a_swapped_pair_is_taught_its_labels_inverse(tiny_bert):
     training = DirectionTraining(network, classifier.decision, rows, True, 0)
     loss = training.forward(network.tokenize(rows), batch)[1]["direction_loss"]
     first, second = classifier.probabilities(map(reversed_pair, rows[:2]))
-    wanted = -np.log(first["Cause(e2,e1)"] * second["Cause(e1,e2)"]) * SWAPPED_SHARE / len(batch)
+    wanted = -np.log(first["Cause(e2,e1)"] * second["Cause(e1,e2)"]) / len(batch)
     assert float(loss) == pytest.approx(wanted, rel=1e-3)
 
 

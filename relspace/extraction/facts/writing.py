@@ -68,7 +68,7 @@ def _turtle(graph: FactGraph) -> Iterator[str]:
     yield from (_described(node) for node in graph.nodes() if not _is_literal(node))
     relations = set[str]()
     for head, tail, fact in graph.edges():
-        relation = _iri("relation", fact["relation"])
+        relation = _iri("relation", fact["relation"].replace(" ", "_"))
         if relation not in relations:
             relations.add(relation)
             kind = " ; a owl:SymmetricProperty" * fact["symmetric"]
