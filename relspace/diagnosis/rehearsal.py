@@ -33,11 +33,13 @@ SENTENCES_PER_GIB = 16
 CALLS_A_ROUND = {"cpu": 1, "cuda": 10}
 
 
-def random_batch(words: int, size: int, parts: int) -> tuple[list[MicroBatch], np.ndarray]:
+def random_batch(
+    words: int, size: int, parts: int, longest: int = LONGEST
+) -> tuple[list[MicroBatch], np.ndarray]:
     """`parts` chunks of `size` sentences, and their labels. A pair's sentences lie in different chunks."""
     random, chunks = np.random.default_rng(0), []
     for part in range(parts):
-        bounds = bounds_of(random.permutation(np.linspace(SHORTEST, LONGEST, size, dtype=np.int64)))
+        bounds = bounds_of(random.permutation(np.linspace(SHORTEST, longest, size, dtype=np.int64)))
         markers = (bounds[:-1, None] + [1, SHORTEST // 2]).ravel()
         masked = random.permutation(bounds[-1])[: bounds[-1] // 8]
         packed = PackedBatch(random.integers(1, words, bounds[-1]), bounds, np.append(markers, masked))

@@ -23,7 +23,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-SHARED_MEMORY_LIMITS = {80: 163 * 1024, 90: 227 * 1024}
+SHARED_MEMORY_LIMITS = {80: 163 * 1024, 89: 99 * 1024, 90: 227 * 1024, 100: 227 * 1024}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -40,6 +40,16 @@ def assert_stopped_and_saved(job, run, reason="stopped on request"):
     assert saved_steps(run)[-1] == steps_logged(run) == int(step)
 
 
+def assert_listens_only_on_loopback(job):
+    listening = [
+        ipaddress.ip_address(connection.laddr.ip.removeprefix("::ffff:"))
+        for process in job.family()
+        for connection in process.net_connections()
+        if connection.status == psutil.CONN_LISTEN
+    ]
+    assert listening and all(address.is_loopback for address in listening)
+
+
 def test_a_run_learns_and_leaves_its_records(unbroken):
     from transformers import AutoModel
 
@@ -63,6 +73,7 @@ def test_two_ranks_come_through_every_fault_as_if_unbroken(long_job, unbroken, t
 
     with start() as job:
         train_on(job, run)
+        assert_listens_only_on_loopback(job)
         first_sampler, _ = job.family("ray::Sampler")
         first_sampler.kill()
         train_on(job, run, 14)
@@ -108,19 +119,13 @@ def test_a_run_moves_between_rank_counts_and_stages(words, tmp_path, capsys):
     ) as job:
         train_on(job, run)
         job.popen.send_signal(signal.SIGSTOP)
-        listening = [
-            ipaddress.ip_address(connection.laddr.ip.removeprefix("::ffff:"))
-            for process in job.family()
-            for connection in process.net_connections()
-            if connection.status == psutil.CONN_LISTEN
-        ]
+        assert_listens_only_on_loopback(job)
         second_job = main(["pretrain", *map(str, words), "--out", str(run)])
         job.popen.send_signal(signal.SIGCONT)
         job.signal_group(signal.SIGINT)
         assert_stopped_and_saved(job, run)
         assert job.finish() == os.EX_TEMPFAIL
         assert "Traceback" not in job.output
-    assert listening and all(address.is_loopback for address in listening)
     assert second_job == 2 and "another job is writing" in capsys.readouterr().err
 
     with Process(*ALONE, *words, "--out", run, "--chunk-size", 5) as job:

@@ -19,7 +19,7 @@ from relspace.model.encoder.verification import KernelCase
 from relspace.model.inputs.packing import PackedBatch, bounds_of
 
 LENGTHS = np.array([9, 30, 4, 70, 21, 64, 12, 33])
-WORDS, MASKED_ROWS = 1002, 16
+WORDS, MASKED_ROWS, DROPOUT_DRAWS = 1002, 16, 2**20
 # It drops nothing, yet takes the very kernels that a job with dropout takes.
 NO_DROPOUT = 1e-9
 CPU = torch.device("cpu")
@@ -61,7 +61,7 @@ def relative_errors(case: KernelCase) -> Iterator[tuple[str, float]]:
         for name, operation in operations.items():
             yield name, largest_error(operation(device, dtype), operation(CPU, torch.float32))
         noise = Dropout(0.25, torch.tensor(1).to(device))
-        factors = dropout(torch.ones(2**20 // case.hidden, case.hidden, device=device), noise)
+        factors = dropout(torch.ones(DROPOUT_DRAWS // case.hidden, case.hidden, device=device), noise)
         moments = torch.stack([factors.mean(), (factors > 0).float().mean()])
         yield "dropout", largest_error([moments], [torch.tensor([1, 1 - noise.rate])])
 
