@@ -1,19 +1,34 @@
 PYTHON ?= python3
 BIN := .venv/bin
-DEVICE := $(shell nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
-INSTALLED := .venv/installed-$(DEVICE)
+# The build of torch: cpu, cu126 or cu130. A GPU's install stays when it is used on a machine without one.
+SUITED := $(shell $(PYTHON) -m relspace.runtime.gpus)
+KEPT := $(patsubst .venv/installed-%,%,$(wildcard .venv/installed-cu*))
+TORCH ?= $(if $(filter cpu,$(SUITED)),$(or $(KEPT),cpu),$(SUITED))
+TORCH_INDEXES ?= https://download.pytorch.org/whl
+PINNED := $(shell grep '^torch==' constraints.txt)+$(TORCH)
+EXTRA := $(if $(filter cpu,$(TORCH)),cpu,gpu)
+INSTALLED := .venv/installed-$(TORCH)
 export DATA
 
 .PHONY: setup demo test lint
 
 setup: $(INSTALLED)
 
-# The two FAISS builds share files, so the other one goes first.
 $(INSTALLED): pyproject.toml constraints.txt
+ifeq ($(TORCH),)
+	$(error no build of torch suits this machine; `make setup TORCH=cpu` installs for its CPU)
+endif
 	$(PYTHON) -m venv .venv
-	if ls .venv/installed-* 2>/dev/null | grep -qv $(DEVICE); then $(BIN)/pip uninstall -y faiss-cpu faiss-gpu; fi
+	@# Another build of torch would satisfy the pin, and the two builds of FAISS share files.
+	if ls .venv/installed-* 2>/dev/null | grep -qvx $@; then $(BIN)/pip uninstall -y torch faiss-cpu faiss-gpu; fi
 	rm -f .venv/installed-*
-	$(BIN)/pip install --constraint constraints.txt --editable ".[$(DEVICE),pretrain,onnx,spacy,dev]"
+ifneq ($(TORCH),cu130)
+	@# From pip's own sources, else from PyTorch's index. PyPI's build, cu130, also runs on a CPU.
+	$(BIN)/pip install --no-deps $(PINNED) 2>/dev/null \
+		|| $(BIN)/pip install $(PINNED) --index-url $(TORCH_INDEXES)/$(TORCH) --retries 1 --timeout 15 \
+		|| test $(TORCH) = cpu
+endif
+	$(BIN)/pip install --constraint constraints.txt --editable ".[$(EXTRA),pretrain,onnx,spacy,dev]"
 	touch $@
 
 demo: setup

@@ -18,6 +18,7 @@ from relspace.pretrain.run_folder import CORPUS, LOGS, MODEL, claimed, describe_
 from relspace.pretrain.sampling.stream import BatchStream
 from relspace.pretrain.settings import PretrainingJob
 from relspace.runtime.atomic import PARTIAL
+from relspace.runtime.gpus import torch_mismatch
 from relspace.runtime.ray_session import check_cluster, require_pretraining_extra
 from relspace.runtime.redirection import redirect_output
 
@@ -50,6 +51,7 @@ def _lead(job: PretrainingJob, place: RankPlacement | None) -> None:
         stream = stack.enter_context(BatchStream())
         if inputs:
             stream.connect(job.execution.ray_address, ray_logs(job.out, 0))  # Ray starts while torch loads
+            _check_gpus(terminal)
         if place is None and inputs:
             place = _place_alone(job, Path(stack.enter_context(tempfile.TemporaryDirectory())))
             others = [(job, replace(place, rank=rank, local_rank=rank)) for rank in range(1, place.count)]
@@ -57,6 +59,16 @@ def _lead(job: PretrainingJob, place: RankPlacement | None) -> None:
         if place:
             _train(job, place, inputs, stream, launchers, terminal)
     print(f"{'finished' if inputs else 'this run is already finished'}: the model is in {job.out / MODEL}")
+
+
+def _check_gpus(terminal: TextIO) -> None:
+    """The CPU's build of torch may be meant. A CUDA build that cannot use the GPUs is not."""
+    import torch
+
+    if mismatch := torch_mismatch():
+        if torch.version.cuda:
+            raise UserError(f"{'; '.join(mismatch)}, or set DS_ACCELERATOR=cpu to train on the CPU")
+        print(f"running on the CPU: {'; '.join(mismatch)}", file=terminal)
 
 
 def _place_alone(job: PretrainingJob, scratch: Path) -> RankPlacement:
@@ -74,6 +86,8 @@ def _follow(job: PretrainingJob, place: RankPlacement) -> None:
     launchers = Launchers()
     try:
         with stopping_at_once(), redirect_output(Path(os.devnull)) as terminal, BatchStream() as stream:
+            if place.local_rank == 0:
+                _check_gpus(terminal)
             _train(job, place, None, stream, launchers, terminal)
     except JobError as error:
         if place.local_rank == 0 or isinstance(error, RankError):

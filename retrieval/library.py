@@ -17,6 +17,10 @@ except ModuleNotFoundError:
 
 __all__ = ["faiss", "has_gpu"]
 
+# faiss-gpu's wheels have no code for later ones.
+NEWEST_CARD = (9, 0)
+
 
 def has_gpu(device: torch.device) -> bool:
-    return device.type == "cuda" and faiss.get_num_gpus() > 0
+    is_seen = device.type == "cuda" and faiss.get_num_gpus() > 0
+    return is_seen and torch.cuda.get_device_capability(device) <= NEWEST_CARD

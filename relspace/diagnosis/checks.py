@@ -139,7 +139,7 @@ class Examination:
         )
         if any(found[kind] < least for kind, least in LEAST_RECALLS.items()):
             return Finding("faiss", "fail", detail, reinstall)
-        could_gain = self._gpus and wanted == "faiss-gpu" and not found["on_gpu"]
+        could_gain = self._gpus and not self._machine["versions"][wanted] and not found["on_gpu"]
         return Finding("faiss", "pass", detail, f"to search on the GPU, {reinstall}" if could_gain else None)
 
     def _speed(self) -> Finding:

@@ -9,6 +9,7 @@ from typing import Literal, cast
 import numpy as np
 
 from relspace.errors import UserError
+from relspace.runtime.gpus import torch_mismatch, warn_of
 from relspace.runtime.lazy import torch, torch_can_wait
 
 Precision = Literal["auto", "bf16", "fp32"]
@@ -28,6 +29,11 @@ CPU = cast("torch.device", CpuName("cpu"))
 def choose_device(name: str | None = None) -> torch.device:
     if name in (None, "cpu") and torch_can_wait():
         return CPU
+    if name != "cpu" and (mismatch := torch_mismatch()):
+        if name and name.startswith("cuda"):
+            raise UserError("; ".join(mismatch))
+        warn_of(mismatch)
+        name = name or "cpu"
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
         if device.type not in ("cpu", "cuda"):

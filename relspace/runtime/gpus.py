@@ -3,9 +3,14 @@
 It needs only the standard library, since `make setup` asks before anything is installed.
 """
 
+import functools
+import logging
 import os
 import platform
+import re
 import subprocess
+import sys
+from contextlib import suppress
 from typing import NamedTuple
 
 TORCH_INDEXES = "https://download.pytorch.org/whl"
@@ -56,40 +61,49 @@ def torch_build(gpus: list[Gpu]) -> str | None:
 
 
 def faiss_package(gpus: list[Gpu]) -> str:
-    """faiss-gpu's wheels are for x86 only, and for the cards from Volta to Hopper."""
-    suits = gpus and all((7, 0) <= gpu.capability <= (9, 0) for gpu in gpus)
-    return "faiss-gpu" if suits and platform.machine() == "x86_64" else "faiss-cpu"
+    return "faiss-gpu" if gpus and platform.machine() == "x86_64" else "faiss-cpu"
 
 
 def driver_remedy(gpus: list[Gpu]) -> str:
     return f"update NVIDIA's driver from {gpus[0].driver} to {FIRST_DRIVERS[13]} or newer"
 
 
+@functools.cache
 def torch_mismatch() -> tuple[str, str] | None:
     """Why the installed torch cannot compute on this machine's GPUs, if it cannot, and the remedy."""
     import torch
 
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or torch.version.hip:
         return None
-    if torch.cuda.is_available():
-        oldest = min(int(name.split("_")[1].rstrip("af")) for name in torch.cuda.get_arch_list() or ["sm_0"])
-        if torch.cuda.get_device_capability() >= divmod(oldest, 10):
-            return None
+    name, cuda, cause = f"torch {torch.__version__}", torch.version.cuda, None
+    with suppress(RuntimeError):  # DeepSpeed's launcher makes torch call a GPU available without opening it
+        if torch.cuda.is_available():
+            built = [int(each) for each in re.findall(r"\d+", " ".join(torch.cuda.get_arch_list()))]
+            if torch.cuda.get_device_capability() >= divmod(min(built, default=0), 10):
+                return None
+            cause = f"{name} has no code for the {torch.cuda.get_device_name()}"
     if not (gpus := installed_gpus()):
         return None
-    name, cuda = f"torch {torch.__version__}", torch.version.cuda
     if not cuda:
         cause = f"{name} is built without CUDA, so it cannot use the {gpus[0].name}"
     elif gpus[0].driver_branch < (needed := FIRST_DRIVERS.get(int(cuda.partition(".")[0]), 0)):
         cause = f"{name} needs driver {needed} or newer, and this machine has {gpus[0].driver}"
-    elif torch.cuda.is_available():
-        cause = f"{name} has no code for the {torch.cuda.get_device_name()}"
-    else:
-        return (
-            f"{name} cannot open the {gpus[0].name}",
-            "check CUDA_VISIBLE_DEVICES and the job's share of GPUs",
-        )
+    if not cause:
+        return f"{name} cannot open the {gpus[0].name}", "check that CUDA_VISIBLE_DEVICES names it"
     if not (build := torch_build(gpus)):
         return cause, driver_remedy(gpus)
     pinned = f"torch=={torch.__version__.partition('+')[0]}+{build}"
     return cause, f"run `pip install {pinned} --index-url {TORCH_INDEXES}/{build}`"
+
+
+@functools.cache
+def warn_of(mismatch: tuple[str, str]) -> None:
+    """Once a process."""
+    logging.getLogger(__name__).warning("running on the CPU: %s; %s", *mismatch)
+
+
+if __name__ == "__main__":
+    if suited := torch_build(cards := installed_gpus()):
+        print(suited)
+    else:
+        print(f"for the {cards[0].name}, {driver_remedy(cards)}", file=sys.stderr)

@@ -74,7 +74,7 @@ def pipeline(model, data, folder):
         results[name] = command(name, *words.split()) | {
             "graphs": simulation.state.recorder.recordings - before
         }
-    results["search"] = command("search", "--index", "index", QUERY, "--json")
+    results["search"] = command("search", "--index", "index", QUERY, "--json", "--device", "cuda")
     return results | {"checked": checked}
 
 

@@ -7,6 +7,7 @@ each point at which the host would wait for the device is noted. `install` lasts
 import os
 import sys
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -139,7 +140,7 @@ class Operations(TorchDispatchMode):
                 state.latest_on_device = len(on_host) < len(tensors)
             elif torch._C._current_autograd_node() is None:
                 return operation(*args, **kwargs)
-            # Autograd makes its zeros in C++, which knows only the CPU: they lie where the latest gradient did.
+            # Autograd makes zeros in C++, which knows only the CPU. They lie where the latest gradient did.
             if not state.latest_on_device:
                 return operation(*args, **kwargs)
             if name == "copy_":
@@ -259,15 +260,15 @@ def _install_collectives(patch):
     patch.setattr(dist, "init_process_group", lambda backend, **options: join("gloo", **options))
     patch.setattr(dist, "get_backend", lambda group=None: "nccl")
     for name in ("all_gather_into_tensor", "all_reduce", "broadcast", "reduce", "reduce_scatter_tensor"):
+        patch.setattr(dist, name, partial(_collective, getattr(dist, name)))
 
-        def collective(*args, real=getattr(dist, name), **kwargs):
-            on_nccl = (kwargs.get("group") or dist.group.WORLD) is dist.group.WORLD
-            if on_nccl and not all(map(is_resident, _tensors((args, kwargs)))):
-                raise DeviceError(f"NCCL's {real.__name__} got a tensor on the CPU")
-            with unobserved():
-                return real(*args, **kwargs)
 
-        patch.setattr(dist, name, collective)
+def _collective(real, *args, **kwargs):
+    on_nccl = (kwargs.get("group") or dist.group.WORLD) is dist.group.WORLD
+    if on_nccl and not all(map(is_resident, _tensors((args, kwargs)))):
+        raise DeviceError(f"NCCL's {real.__name__} got a tensor on the CPU")
+    with unobserved():
+        return real(*args, **kwargs)
 
 
 def install(capability=(9, 0), count=1):

@@ -74,7 +74,7 @@ def test_bad_input(refused, command, words, cause):
         ("--recipe authors --batch-size 100", "multiple of 64"),
         ("--recipe authors --batch-size 64 --ranks 2", "too small for 2 ranks"),
         ("--recipe mtb --relation-power 0.5", "does not apply"),
-        ("--recipe paper --descriptions empty.jsonl", "needs the cp recipe"),
+        ("--recipe paper --descriptions empty.jsonl", "needs the cp or the phrases recipe"),
         ("--lr nan", "--lr must be"),
         ("--dev singles.jsonl", "--dev needs two relations"),
     ],

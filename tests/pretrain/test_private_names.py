@@ -1,4 +1,4 @@
-"""The private names of DeepSpeed and torch that relspace uses. Setting one that was renamed would raise nothing."""
+"""The private names of DeepSpeed and torch in use. Setting one that was renamed would raise nothing."""
 
 import inspect
 import os
@@ -52,7 +52,9 @@ def test_the_shared_memory_operator_is_still_switched_off_by_this_name():
     import deepspeed
 
     assert "deepspeed_shm_comm" in deepspeed.ops.__compatible_ops__
-    assert "__compatible_ops__" in inspect.getsource(deepspeed.comm.torch.build_shm_op)
+    assert "__compatible_ops__" in inspect.getsource(
+        pkgutil.resolve_name("deepspeed.comm.torch:build_shm_op")
+    )
 
 
 def test_every_private_name_of_torch_resolves():
