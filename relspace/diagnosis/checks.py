@@ -144,9 +144,11 @@ class Examination:
 
     def _speed(self) -> Finding:
         keywords: dict[str, Any] = {"device": self._device, "sizes": BERT_BASE, "fault": self._fault}
-        (rate,) = call_isolated("relspace.diagnosis.rehearsal:encoding_speed", keywords, seconds=MOST_SECONDS)
-        self.speed["encoding"] = round(rate, 1)
-        detail = f"BERT-base encodes {rate:,.0f} sentences/s"
+        (found,) = call_isolated(
+            "relspace.diagnosis.rehearsal:encoding_speed", keywords, seconds=MOST_SECONDS
+        )
+        self.speed["encoding"] = round(rate := found["sentences_per_second"], 1)
+        detail = f"BERT-base encodes {rate:,.0f} sentences/s in {found['form']}"
         if self._trains:
             found = on_ranks("training_speed", len(self._gpus) or 1, **keywords)
             rate, size = found["sentences_per_second"], found["batch_size"]

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,13 @@ from torch import Tensor
 
 from relspace.kernels import dispatch
 from relspace.kernels.contrastive import contrastive_loss
-from relspace.model.devices import inference_dtype
 from relspace.model.encoder.architecture import Architecture
-from relspace.model.encoder.comparison import NO_DROPOUT, WORDS, largest_error, random_encoder
-from relspace.model.encoder.inference import BATCH_TOKENS
+from relspace.model.encoder.comparison import NO_DROPOUT, WORDS, largest_error, random_encoder, random_weights
+from relspace.model.encoder.flat_weights import encoder_layout
+from relspace.model.encoder.inference import batch_tokens
+from relspace.model.encoder.int8 import Int8Encoder, quantize
 from relspace.model.encoder.packed import PackedEncoder
+from relspace.model.encoder.precision import DTYPES, quicker_forms
 from relspace.model.inputs.packing import PackedBatch, bounds_of
 from relspace.pretrain.distributed.placement import RankPlacement
 from relspace.pretrain.distributed.ranks import Ranks
@@ -121,17 +124,25 @@ def training_speed(place: dict[str, Any], sizes: dict[str, int]) -> dict[str, An
     return {"sentences_per_second": len(job.labels) / seconds, "batch_size": len(job.labels)}
 
 
-def encoding_speed(device: str, sizes: dict[str, int], fault: str | None) -> float:
+def encoding_speed(device: str, sizes: dict[str, int], fault: str | None) -> dict[str, Any]:
+    """In the quickest form that the device has, which a real model must first prove fit for."""
     if fault:
         dispatch.switch_off(fault)
     model, where = _bert(None, **sizes), torch.device(device)
-    encoder = random_encoder(model).to(where, inference_dtype("auto", where, model.hidden)).eval()
-    encoder.verified = True
-    size = 2 * BATCH_TOKENS[where.type] // (SHORTEST + LONGEST)
+    form = next(quicker_forms({"model_type": "bert", **sizes}, where, classifies=False), "fp32")
+    size = 2 * batch_tokens(where) // (SHORTEST + LONGEST)
+    encoder: Callable[[PackedBatch], object]
+    if form == "int8":
+        weights, sample = random_weights(model), random_batch(model.vocabulary, 2, 1)[0][0].packed
+        words = weights[encoder_layout(model)["words"][0].names[0]].numpy()
+        encoder = Int8Encoder(model, words, quantize(model, weights, sample))
+    else:
+        encoder = floats = random_encoder(model).to(where, getattr(torch, DTYPES[form])).eval()
+        floats.verified = True
     packed = random_batch(model.vocabulary, size, 1)[0][0].packed
     with torch.no_grad():
-        batch = PackedBatch(packed.ids, packed.bounds, packed.rows[: 2 * size])
-        return size / _seconds(lambda: encoder(batch), where)
+        seconds = _seconds(lambda: encoder(replace(packed, rows=packed.rows[: 2 * size])), where)
+    return {"sentences_per_second": size / seconds, "form": form}
 
 
 def _seconds(work: Callable[[], object], device: torch.device) -> float:

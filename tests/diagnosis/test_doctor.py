@@ -30,7 +30,9 @@ def test_a_missing_library_is_skipped_and_a_wrong_kernel_fails_with_a_remedy(mon
     for name in ("deepspeed", "ray", "faiss"):
         monkeypatch.setitem(sys.modules, name, None)
     monkeypatch.setattr(checks, "measure_errors", lambda case: {"AdamW": float("nan")})
-    monkeypatch.setattr(checks, "call_isolated", lambda *_, **__: [100.0])
+    monkeypatch.setattr(
+        checks, "call_isolated", lambda *_, **__: [{"sentences_per_second": 100, "form": "bf16"}]
+    )
     assert main(["doctor"]) == 1
     shown, complaint = capsys.readouterr()
     assert "FAIL  kernels    AdamW differs" in shown and "make setup" in shown

@@ -3,7 +3,7 @@
 import torch
 
 from relspace.diagnosis.rehearsal import random_batch
-from relspace.kernels import dispatch
+from relspace.kernels import dispatch, feed_forward
 from relspace.kernels.adamw import AdamWState, AdamWStep, adamw_step
 from relspace.kernels.contrastive import contrastive_sum
 from relspace.model.encoder.architecture import Architecture
@@ -13,7 +13,10 @@ from tests.kernels.compile_check import SHARED_MEMORY_LIMITS, compile_launches
 
 
 def launch_a_step():
+    from triton.runtime import driver
+
     dispatch.has_kernels = lambda device: True
+    feed_forward._fuses = lambda *_: driver.active.get_current_target().arch == 90
     model = Architecture.from_config({"model_type": "bert", "num_hidden_layers": 1})
     encoder = random_encoder(model).bfloat16()
     (chunk,), labels = random_batch(model.vocabulary, 4, 1, longest=70)
@@ -30,3 +33,4 @@ def test_a_training_step_compiles_and_fits_in_shared_memory():
         names = " ".join(each.name for each in kernels if each.architecture == architecture)
         for part in ("short", "long", "gelu", "norm", "dropout", "adamw", "cross_entropy", "score_gradients"):
             assert part in names
+        assert ("widen" in names) == (architecture == 90)

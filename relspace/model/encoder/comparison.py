@@ -27,13 +27,17 @@ CPU = torch.device("cpu")
 Operation = Callable[[torch.device, torch.dtype], list[Tensor]]
 
 
-def random_encoder(model: Architecture) -> PackedEncoder:
+def random_weights(model: Architecture) -> dict[str, Tensor]:
     generator, weights = torch.Generator().manual_seed(0), {}
     for slots in (encoder_layout(model) | head_layout(model)).values():
         for name, shape in ((name, slot.shape) for slot in slots for name in slot.names):
             noise = torch.randn(shape, generator=generator) * (shape[-1] ** -0.5 if shape[1:] else 0.1)
             weights[name] = noise + name.endswith("LayerNorm.weight")
-    return PackedEncoder(model, weights, masked_lm=True)
+    return weights
+
+
+def random_encoder(model: Architecture) -> PackedEncoder:
+    return PackedEncoder(model, random_weights(model), masked_lm=True)
 
 
 def relative_errors(case: KernelCase) -> Iterator[tuple[str, float]]:
