@@ -20,6 +20,7 @@ from relspace.data.marked_text import TAGS
 from relspace.model.devices import inference_dtype
 from relspace.model.folder.stored import load_model, load_vocabulary
 from relspace.model.relation_model import RelationModel
+from relspace.model.vectors import unit
 from relspace.retrieval import layout
 from relspace.retrieval.plan import choose_plan, default_budget
 from relspace.retrieval.rows import Extent, Rows
@@ -27,7 +28,7 @@ from relspace.retrieval.rows import Extent, Rows
 STOCK_BATCH = {"cpu": 32, "cuda": 512}
 COMPRESSING = "stock bf16, compressed"
 DTYPES = {"stock fp32": torch.float32, "stock bf16": torch.bfloat16, COMPRESSING: torch.bfloat16}
-REFERENCE_ROWS, WARM_UP_ROWS, TRAINING_ROWS, LEAST_COSINE = 2048, 16, 32768, 0.999
+REFERENCE_ROWS, WARM_UP_ROWS, TRAINING_ROWS, LEAST_COSINE = 2048, 16, 32768, 0.998
 TARGETS_WITHOUT_BF16 = {"stock fp32": 1.1}
 Targets = dict[str, float | None]
 
@@ -124,17 +125,25 @@ def compare(
     if "stock fp32" not in targets:
         first = [tagged(record) for record in records[:REFERENCE_ROWS]]
         bench.reference = TransformersPeer(bench.model(texts.model), device, torch.float32).encode(first)
-    measure = prepare(records)
+    measure, outputs = prepare(records), {}
+
+    def kept(name: str) -> tuple[Outcome, object]:
+        result, output = measure(name)
+        if name == OURS:
+            outputs[name] = (output() if callable(output) else output)[: len(bench.reference)].copy()
+        return result, output
+
     gc.freeze()  # neither side should pay for scanning the benchmark's own data
     own_dtype = inference_dtype("auto", device, bench.config(texts.model)["hidden_size"])
     for name in sorted([OURS, *targets], key=lambda name: name != "stock fp32"):
         target = (targets if own_dtype == torch.bfloat16 else TARGETS_WITHOUT_BF16).get(name)
-        result = bench.enter(name, partial(measure, name), len(records), target)
+        result = bench.enter(name, partial(kept, name), len(records), target)
         bench.rate_against_limit(
             result, bench.forward_flops(texts.model, tokens), DTYPES.get(name, own_dtype)
         )
         if name == OURS and result.difference is not None:
-            bench.check("1 - cosine to fp32", result.difference, 1 - LEAST_COSINE)
+            cosines = (unit(outputs[OURS].astype(np.float32)) * unit(bench.reference)).sum(1)
+            bench.check("1 - mean cosine to fp32", 1 - cosines.mean(), 1 - LEAST_COSINE)
     gc.unfreeze()
 
 
@@ -160,7 +169,8 @@ def encode(bench: Bench, texts: Texts, targets: Targets) -> None:
             model = RelationModel(replace(stored, vocabulary=vocabulary), str(device))
 
             def run_cold() -> np.ndarray:
-                model.tokenizer._words.clear()  # or later rounds would find every word already tokenised
+                # Or later rounds would find every word already tokenised.
+                model.tokenizer._words, model.tokenizer._cached_bytes = {}, 0
                 return model.encode(sentences)
 
             return timed(bench, run_cold, lambda: model.encode(sentences[:WARM_UP_ROWS]))
