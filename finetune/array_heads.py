@@ -1,6 +1,7 @@
 """NumPy twins of the two plainest heads, so that an int8 classifier predicts without importing torch."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -19,11 +20,15 @@ def array_head(
     arrays = {name: array_of(stored.head_weights, name) for name in shapes if name in stored.head_weights}
     if kind not in ("class-means", "linear") or shapes != {name: each.shape for name, each in arrays.items()}:
         return None
-    weight = arrays["output.weight"] if kind == "linear" else arrays["scale"] * unit(arrays["output.weight"])
+    if kind == "linear":
+        return partial(_linear, arrays["output.weight"], arrays["output.bias"])
+    weight = arrays["scale"] * unit(arrays["output.weight"])
+    return partial(_class_means, arrays["centre"], weight, arrays["output.bias"])
 
-    def logits(vectors: np.ndarray) -> np.ndarray:
-        features = vectors if kind == "linear" else unit(unit(vectors) - arrays["centre"])
-        # BLAS would round a row by its place in the batch.
-        return np.einsum("ij,kj->ik", features, weight) + arrays["output.bias"]
 
-    return logits
+def _linear(weight: np.ndarray, bias: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,kj->ik", vectors, weight) + bias  # BLAS would round a row by its place in the batch
+
+
+def _class_means(centre: np.ndarray, weight: np.ndarray, bias: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return _linear(weight, bias, unit(unit(vectors) - centre))

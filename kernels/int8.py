@@ -4,6 +4,7 @@ Weights are scaled by output and activations by token, so no row's result depend
 """
 
 import math
+import threading
 from typing import Any
 
 import numpy as np
@@ -68,23 +69,38 @@ def _check(x: np.ndarray, *shape: int) -> None:
         raise ValueError(f"expected a contiguous float32 array of shape {shape}, not {x.dtype} of {x.shape}")
 
 
-class Int8Operations:
-    def __init__(self, machine_code: bytes) -> None:
-        """`machine_code` is that of `int8_simd`."""
-        self._run = simd.Library(machine_code)
+class Int8Linear:
+    """A `linear_record` with its addresses, which NumPy is slow to tell."""
 
-    def linear(self, x: np.ndarray, record: np.ndarray, *, gelu: bool = False) -> np.ndarray:
-        centre, terms, rows = record["centre"], record["terms"], len(x)
-        inputs, outputs = len(centre), terms.shape[1]
-        _check(x, rows, inputs)
-        codes, ranges, out = (
-            np.empty(x.shape, np.uint8),
-            np.empty((rows, 2), np.float32),
-            aligned((rows, outputs)),
+    def __init__(self, record: np.ndarray) -> None:
+        self.record, self.inputs, self.outputs = record, len(record["gain"]), record["terms"].shape[1]
+        self.weights, self.terms, self.centre, self.gain = (
+            record[name].ctypes.data for name in ("weights", "terms", "centre", "gain")
         )
-        self._run("quantize", x, centre, record["gain"], codes, ranges, rows, inputs)
-        product = "product_gelu" if gelu else "product"
-        self._run(product, codes, ranges, record["weights"], terms, out, rows, inputs // 4, outputs)
+
+
+class Int8Operations(threading.local):
+    """A result lasts until its thread calls the same method again, so that the same memory stays in cache."""
+
+    def __init__(self, library: simd.Library) -> None:
+        """`library` has the machine code of `int8_simd`."""
+        self._run, self._buffers = library, dict[str, tuple[np.ndarray, int]]()
+
+    def _room(self, name: str, rows: int, width: int) -> tuple[np.ndarray, int]:
+        """A float32 matrix and its address."""
+        if name not in self._buffers or len(self._buffers[name][0]) < rows * width:
+            self._buffers[name] = (buffer := aligned((rows * width,))), buffer.ctypes.data
+        buffer, address = self._buffers[name]
+        return buffer[: rows * width].reshape(rows, width), address
+
+    def linear(self, x: np.ndarray, layer: Int8Linear, *, gelu: bool = False) -> np.ndarray:
+        """`x` may be the last result: it is all in 8 bits before anything is written."""
+        _check(x, rows := len(x), layer.inputs)
+        quads, product = layer.inputs // 4, "product_gelu" if gelu else "product"
+        codes, ranges = self._room("codes", rows, quads)[1], self._room("ranges", rows, 2)[1]
+        out, address = self._room("linear", rows, layer.outputs)
+        self._run("quantize", x, layer.centre, layer.gain, codes, ranges, rows, layer.inputs)
+        self._run(product, codes, ranges, layer.weights, layer.terms, address, rows, quads, layer.outputs)
         return out
 
     def add_norm(self, x: np.ndarray, other: np.ndarray, norm: np.ndarray, epsilon: float) -> np.ndarray:
@@ -98,6 +114,7 @@ class Int8Operations:
         """Self-attention within each sentence. A row is a token's queries, keys and values."""
         size, bounds = qkv.shape[1] // (3 * heads), np.ascontiguousarray(bounds, np.int64)
         _check(qkv, bounds[-1], 3 * heads * size)
-        out, scratch = aligned((len(qkv), heads * size)), aligned((size + len(qkv), LANES))
-        self._run("attend", qkv, bounds, out, scratch, len(bounds) - 1, heads, size)
+        out, address = self._room("attend", len(qkv), heads * size)
+        scratch = self._room("scores", size + len(qkv), LANES)[1]
+        self._run("attend", qkv, bounds, address, scratch, len(bounds) - 1, heads, size)
         return out

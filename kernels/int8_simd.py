@@ -202,6 +202,8 @@ def attend(
                     sums = [Variable(spread(0.0)) for _ in tile]
                     for key in loop(0, length):
                         value = v.vector(key * stride + feature)
+                        for part in (q, k, v):  # of the next head
+                            part.prefetch(key * stride + feature + size)
                         for lane, mixed in enumerate(sums):
                             mixed.value = fma(value, (scores + key * LANES)[lane], mixed.value)
                     for lane, (row, mixed) in enumerate(zip(tile, sums, strict=True)):

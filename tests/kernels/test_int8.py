@@ -17,7 +17,7 @@ WIDTHS = st.sampled_from([64, 128, 192])
 
 @functools.cache
 def operations(features=None):
-    return int8.Int8Operations(int8_simd.machine_code(features or int8.instruction_set()))
+    return int8.Int8Operations(simd.Library(int8_simd.machine_code(features or int8.instruction_set())))
 
 
 def normal(*shape):
@@ -27,7 +27,7 @@ def normal(*shape):
 def fitted(weight, bias, sample):
     record = int8.aligned((), int8.linear_record(*weight.shape))
     int8.quantize_linear(record, weight, bias, sample)
-    return record
+    return int8.Int8Linear(record)
 
 
 @given(st.integers(1, 20), WIDTHS, WIDTHS, st.booleans())

@@ -1,5 +1,6 @@
 """Which type a model runs in, and what its int8 form promises."""
 
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -89,6 +90,7 @@ def test_a_head_and_its_numpy_twin_agree_and_no_score_depends_on_the_batch(wide_
         [[*row.values()] for row in found], model.decision.probabilities(logits), atol=1e-5
     )
     assert [model.probabilities([row])[0] for row in ROWS] == found
+    assert pickle.loads(pickle.dumps(model)).probabilities(ROWS) == found
 
 
 @needs_vnni

@@ -20,7 +20,7 @@ from relspace.runtime.lazy import torch
 from relspace.runtime.manifest import checksum
 from relspace.runtime.resources import compute_threads
 
-PART_TOKENS = 384
+PART_TOKENS = 256
 """A thread takes about this many through all layers. They stay in cache, and pay for reading the weights."""
 LINEARS = ("qkv", "mix", "up", "down")
 
@@ -38,7 +38,7 @@ def operations() -> int8.Int8Operations:
     features = int8.instruction_set()
     assert features, "this processor has no VNNI"
     key = "machine code", sorted(features), simd.TRIPLE, llvmlite.__version__, source_version()
-    return int8.Int8Operations(bytes(cached(key, lambda: int8_simd.machine_code(features))))
+    return int8.Int8Operations(simd.Library(bytes(cached(key, lambda: int8_simd.machine_code(features)))))
 
 
 def takes_int8(model: Architecture) -> bool:
@@ -64,10 +64,18 @@ class Int8Encoder:
 
     device = CPU
 
-    def __init__(self, model: Architecture, words: np.ndarray, weights: memoryview) -> None:
+    def __init__(self, model: Architecture, words: np.ndarray, weights: bytes | memoryview) -> None:
         """`weights` come from `quantize`."""
         self.model, self._words, self._weights = model, words, np.frombuffer(weights, weights_record(model))
         self.hidden_size, self.max_length = model.hidden, model.positions - model.first_position
+        self._layers = [
+            ([int8.Int8Linear(layer[name]) for name in LINEARS], *layer["norms"])
+            for layer in self._weights[0]["layers"]
+        ]
+
+    def __reduce__(self) -> tuple[type[Int8Encoder], tuple[Architecture, np.ndarray, bytes]]:
+        """A copy must find its own addresses."""
+        return type(self), (self.model, self._words, self._weights.tobytes())
 
     def __call__(self, batch: PackedBatch) -> torch.Tensor:
         return torch.from_numpy(self.states(batch))
@@ -105,13 +113,13 @@ class Int8Encoder:
         x = int8.aligned((len(batch.ids), model.hidden))
         x[:] = self._words[batch.ids]
         run.add_norm(x, weights["places"][batch.positions], weights["norm"], model.epsilon)
-        for number, layer in enumerate(weights["layers"], 1):
-            mixed = run.attend(linear(x, layer["qkv"]), batch.bounds, model.heads)
+        for number, ((qkv, mix, up, down), mix_norm, down_norm) in enumerate(self._layers, 1):
+            mixed = run.attend(linear(x, qkv), batch.bounds, model.heads)
             if number == model.layers:
                 x, mixed = x[batch.rows], mixed[batch.rows]
-            run.add_norm(x, linear(mixed, layer["mix"]), layer["norms"][0], model.epsilon)
-            inner = linear(x, layer["up"], gelu=True)
-            run.add_norm(x, linear(inner, layer["down"]), layer["norms"][1], model.epsilon)
+            run.add_norm(x, linear(mixed, mix), mix_norm, model.epsilon)
+            inner = linear(x, up, gelu=True)
+            run.add_norm(x, linear(inner, down), down_norm, model.epsilon)
         return x
 
 
@@ -133,8 +141,8 @@ def quantize(model: Architecture, weights: dict[str, torch.Tensor], sample: Pack
     record["places"] = next(matrices)[model.first_position :] + next(matrices)[0]
     record["norm"], record["layers"]["norms"] = norms[:2], norms[2:].reshape(model.layers, 2, 2, -1)
 
-    def fitted(x: np.ndarray, linear: np.ndarray, gelu: bool = False) -> np.ndarray:
-        int8.quantize_linear(linear, next(matrices), next(biases), x)
+    def fitted(x: np.ndarray, linear: int8.Int8Linear, gelu: bool = False) -> np.ndarray:
+        int8.quantize_linear(linear.record, next(matrices), next(biases), x)
         return operations().linear(x, linear, gelu=gelu)
 
     Int8Encoder(model, words, raw.data).forward(
