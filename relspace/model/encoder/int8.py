@@ -69,7 +69,7 @@ class Int8Encoder:
         self.model, self._words, self._weights = model, words, np.frombuffer(weights, weights_record(model))
         self.hidden_size, self.max_length = model.hidden, model.positions - model.first_position
         self._layers = [
-            ([int8.Int8Linear(layer[name]) for name in LINEARS], *layer["norms"])
+            ([int8.Int8Linear(layer[name]) for name in LINEARS], layer["norms"])
             for layer in self._weights[0]["layers"]
         ]
 
@@ -113,7 +113,7 @@ class Int8Encoder:
         x = int8.aligned((len(batch.ids), model.hidden))
         x[:] = self._words[batch.ids]
         run.add_norm(x, weights["places"][batch.positions], weights["norm"], model.epsilon)
-        for number, ((qkv, mix, up, down), mix_norm, down_norm) in enumerate(self._layers, 1):
+        for number, ((qkv, mix, up, down), (mix_norm, down_norm)) in enumerate(self._layers, 1):
             mixed = run.attend(linear(x, qkv), batch.bounds, model.heads)
             if number == model.layers:
                 x, mixed = x[batch.rows], mixed[batch.rows]
