@@ -8,6 +8,7 @@ that those files give. To ship the second stage, copy OUT/two/shipped into relsp
 
 import json
 import logging
+import random
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -16,18 +17,21 @@ from typing import Any
 import tyro
 
 import relspace
+from relspace.data.inputs import Data
+from relspace.data.reading import read_instances
 from relspace.errors import JobError, UserError
 from relspace.model.builtin.packaging import pack, unpack
 from relspace.model.folder.stored import load_model, save_model
 from relspace.runtime.atomic import atomic_folder
 
-BASE = "intfloat/e5-base-v2@f52bf8ec8c7124536f0efb74aca902b2995e5bcd"
+BASE = "google-bert/bert-base-uncased@86b5e0934494bd15c9632b12f734a8a67f723594"
 SETTINGS: dict[str, Any] = {
     "recipe": "phrases",
-    "blank_probability": 0.4,
+    "blank_probability": 0.3,
     "mask_probability": 0.0,
+    "dropout": 0.0,
     "relation_power": 0.6,
-    "max_length": 80,
+    "max_length": 64,
 }
 SECOND_STAGE_STEPS, SECOND_STAGE_RATE = 0.3, 0.5
 
@@ -36,9 +40,9 @@ def main(
     out: Path,
     data: Path | None = None,
     base: str = BASE,
-    steps: int = 1200,
-    batch_size: int = 512,
-    lr: float = 8e-5,
+    steps: int = 450,
+    batch_size: int = 96,
+    lr: float = 1e-4,
 ) -> None:
     """Build the corpus of relspace-en, train both stages, and pack them.
 
@@ -54,33 +58,41 @@ def main(
         from launch.open_corpus import build  # training alone needs none of its libraries
 
         build(corpus, data)
-    first = stage(out / "one", corpus, ["train"], base, base, steps, batch_size, lr)
-    steps, lr = max(1, int(steps * SECOND_STAGE_STEPS)), lr * SECOND_STAGE_RATE
-    stage(out / "two", corpus, ["train", "held_out"], first, base, steps, batch_size, lr)
+    first = {"steps": steps, "batch_size": batch_size, "lr": lr, "seed": 1}
+    trained = train(corpus / "train", corpus / "wordings.json", base, out / "one", first)
+    package(trained, corpus / "wordings.json", base, out / "one")
+    second_stage(corpus, trained, base, out / "two", first)
 
 
-def stage(
-    folder: Path, corpus: Path, parts: list[str], start: str, base: str, steps: int, size: int, lr: float
-) -> str:
-    """Returns the trained model's folder, as it is before packing."""
-    wordings = corpus / ("wordings_all.json" if "held_out" in parts else "wordings.json")
-    data = [corpus / part for part in parts]
-    options = SETTINGS | {"steps": steps, "batch_size": size, "lr": lr, "seed": len(parts)}
-    run = relspace.pretrain_encoder(data, folder / "run", start, descriptions=wordings, **options)
-    if not (folder / "shipped").exists():
-        model = load_model(run.model)
-        with atomic_folder(folder / "shipped") as shipped:
-            pack(replace(model, history=[*model.history, credits(corpus, wordings)]), base, shipped)
-    if not (folder / "model").exists():
-        save_model(unpack(folder / "shipped"), folder / "model")
+def second_stage(corpus: Path, start: str, base: str, folder: Path, first: dict[str, Any]) -> None:
+    """The held-out rows, among no more of the others than the stage draws, so that a short one meets them."""
+    steps, known = max(1, int(first["steps"] * SECOND_STAGE_STEPS)), list(read_instances(corpus / "train"))
+    rows = random.Random(0).sample(known, min(len(known), steps * first["batch_size"]))
+    rows += read_instances(corpus / "held_out")
+    options = first | {"steps": steps, "lr": first["lr"] * SECOND_STAGE_RATE, "seed": 2}
+    wordings = corpus / "wordings_all.json"
+    package(train(rows, wordings, start, folder, options), wordings, base, folder)
+
+
+def train(data: Data, wordings: Path, start: str, folder: Path, options: dict[str, Any]) -> str:
+    run = relspace.pretrain_encoder(data, folder / "run", start, descriptions=wordings, **SETTINGS | options)
     return run.model
 
 
-def credits(corpus: Path, wordings: Path) -> dict[str, Any]:
+def package(trained: str, wordings: Path, base: str, folder: Path) -> None:
+    if not (folder / "shipped").exists():
+        model = load_model(trained)
+        with atomic_folder(folder / "shipped") as shipped:
+            pack(replace(model, history=[*model.history, credits(wordings)]), base, shipped)
+    if not (folder / "model").exists():
+        save_model(unpack(folder / "shipped"), folder / "model")
+
+
+def credits(wordings: Path) -> dict[str, Any]:
     """For the card, and for `fewshot` to tell the relations that are not new to the model."""
     sources, trained, properties = (
         json.loads(path.read_bytes())
-        for path in (corpus / "sources.json", wordings, corpus / "properties.json")
+        for path in (wordings.with_name("sources.json"), wordings, wordings.with_name("properties.json"))
     )
     return {
         "stage": "the data, and its terms",
