@@ -1,6 +1,7 @@
 """What a row runs on (device, models and data), and how it enters relspace and each peer."""
 
 import json
+import math
 import tempfile
 import traceback
 from collections.abc import Callable
@@ -23,7 +24,9 @@ from relspace.pretrain.corpus.selection import Selection
 from relspace.pretrain.corpus.stored import Corpus, is_corpus
 from relspace.pretrain.settings import CorpusOptions
 
-ModelName = Literal["base", "small", "roberta", "large"]
+ModelName = Literal["base", "small", "roberta", "large", "narrow"]
+# Made from the base model, with random weights: its width and depth are multiplied by these.
+RESIZED = {"large": (4 / 3, 2), "narrow": (1 / 2, 1 / 2)}
 TRACEBACK_FRAMES = 6
 
 
@@ -115,7 +118,7 @@ class Bench:
         if not (folder := self.scratch / name).exists():
             source = self._source(name)
             if self._is_random(name):
-                source = _with_random_weights(source, self.new_folder(), enlarge=name == "large")
+                source = _with_random_weights(source, self.new_folder(), RESIZED.get(name))
             save_model(load_model(source), folder)
         return folder
 
@@ -135,25 +138,24 @@ class Bench:
         return 2 * width * (layers * tokens + (width + config["vocab_size"]) * masked_tokens)
 
     def _source(self, name: ModelName) -> str:
-        return self.models["base" if name == "large" else name]
+        return self.models["base" if name in RESIZED else name]
 
     def _is_random(self, name: ModelName) -> bool:
         source = Path(self._source(name))
         has_weights = any(path.suffix in (".safetensors", ".bin") for path in source.glob("*"))
-        return name == "large" or (source.is_dir() and not has_weights)
+        return name in RESIZED or (source.is_dir() and not has_weights)
 
 
-def _with_random_weights(source: str, folder: Path, *, enlarge: bool) -> str:
-    """`enlarge` takes BERT-base's shape to BERT-large's."""
+def _with_random_weights(source: str, folder: Path, factors: tuple[float, float] | None) -> str:
     from transformers import AutoConfig, AutoModelForMaskedLM, AutoTokenizer
 
     config = AutoConfig.from_pretrained(source)
-    if enlarge:
+    if factors:
         head_size = config.hidden_size // config.num_attention_heads
-        config.num_attention_heads += -(-config.num_attention_heads // 3)
+        config.num_attention_heads = math.ceil(config.num_attention_heads * factors[0])
         config.hidden_size = head_size * config.num_attention_heads
         config.intermediate_size = 4 * config.hidden_size
-        config.num_hidden_layers *= 2
+        config.num_hidden_layers = math.ceil(config.num_hidden_layers * factors[1])
     torch.manual_seed(0)
     AutoModelForMaskedLM.from_config(config).save_pretrained(folder)
     AutoTokenizer.from_pretrained(source).save_pretrained(folder)

@@ -11,6 +11,7 @@ from relspace.kernels import dispatch
 
 LEVELS = 2**16
 """Each element draws 16 random bits."""
+INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class Dropout(NamedTuple):
@@ -41,5 +42,7 @@ def dropout_twin(x: Tensor, noise: Dropout, stream: int = 0) -> Tensor:
         return functional.dropout(x, noise.rate)
     # Several times faster than torch's own CPU dropout, which draws one number at a time.
     draws = np.random.SFC64([int(noise.seed), stream]).random_raw(-(-x.numel() // 4)).view(np.uint16)
-    factors = (draws[: x.numel()] >= threshold_of(noise.rate)) * np.float32(1 / (1 - noise.rate))
-    return (x * torch.from_numpy(factors).view(x.shape)).to(x.dtype)
+    # By their bits, since NumPy has no bfloat16.
+    scale = x.new_full((), 1 / (1 - noise.rate)).view(INTEGERS[x.element_size()]).numpy()
+    factors = (draws[: x.numel()] >= threshold_of(noise.rate)) * scale
+    return x * torch.from_numpy(factors).view(x.dtype).view(x.shape)

@@ -74,6 +74,6 @@ def multiply_into(out: Tensor, left: Tensor, right: Tensor, *, add: bool = False
 
 
 def transposed_product_buffer(like: Tensor) -> Tensor:
-    """Room for `left.T @ right`, shaped as `like`. By columns on a CPU, where that saves a copy of `left`."""
-    strides = (1, len(like)) if like.is_cpu else (like.shape[1], 1)
+    """Room for `left.T @ right`, shaped as `like`. By columns where that saves oneDNN a copy of `left`."""
+    strides = (1, len(like)) if like.is_cpu and like.dtype == torch.float32 else (like.shape[1], 1)
     return torch.empty_strided(like.shape, strides, dtype=torch.float32, device=like.device)

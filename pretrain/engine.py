@@ -13,6 +13,7 @@ from relspace.pretrain.distributed.ranks import Ranks
 from relspace.pretrain.sampling.sampler import MicroBatch
 from relspace.pretrain.settings import Execution, Training
 from relspace.pretrain.zero_step import GRADIENT_CLIP, MOMENTS, zero_step
+from relspace.runtime.resources import keep_freed_memory
 
 BETAS = (0.9, 0.999)
 REDUCED_AT_ONCE = 25_000_000
@@ -78,6 +79,8 @@ class Engine:
                 zero.buffered_reduce_fallback = lambda *_, **__: None  # it would copy each gradient twice
         if not execution.eager:
             encoder.accelerate(graphs=self._stage < 3, steps=training.steps * chunks)
+        if ranks.device.type == "cpu":
+            keep_freed_memory()
 
     def forward(self, chunk: MicroBatch) -> tuple[Tensor, Any]:
         return self._engine(chunk)

@@ -154,13 +154,13 @@ def short_job(bench: Bench, work: Work) -> None:
     def ours(*options: str) -> tuple[Outcome, np.ndarray]:
         done = job.launch(*options, TRITON_CACHE_DIR=cache)
         result = Outcome(seconds=done.seconds, start_up=done.marks[0][0], peak_bytes=done.peak_bytes)
-        return result, _curve([row["loss"] for row in done.metrics])
+        return result, loss_curve([row["loss"] for row in done.metrics])
 
     def theirs() -> tuple[Outcome, np.ndarray]:
         started = time.perf_counter()
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             losses = process.submit(_peer_job, job.setting(), job.corpus).result()
-        return Outcome(seconds=time.perf_counter() - started, peak_bytes=0), _curve(losses)
+        return Outcome(seconds=time.perf_counter() - started, peak_bytes=0), loss_curve(losses)
 
     bench.enter(OURS, ours, sentences)
     if bench.device.type == "cuda" or bench.quick:
@@ -169,7 +169,7 @@ def short_job(bench: Bench, work: Work) -> None:
     bench.enter("tuned", theirs, sentences, 1)
 
 
-def _curve(losses: Sequence[float]) -> np.ndarray:
+def loss_curve(losses: Sequence[float]) -> np.ndarray:
     return np.array([stretch.mean() for stretch in np.array_split(losses, CURVE_POINTS)])
 
 

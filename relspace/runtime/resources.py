@@ -1,10 +1,13 @@
 """What this job may use, which on a shared node is less than the host has."""
 
+import ctypes
 import os
+import platform
 import sys
 from pathlib import Path
 
 CGROUP_CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
 def available_cpus() -> int:
@@ -29,3 +32,11 @@ def compute_threads() -> int:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "relspace"
+
+
+def keep_freed_memory() -> None:
+    """For the rest of the process. glibc would return large blocks, for each step to fault in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_MAX, 0)
+        mallopt(M_TRIM_THRESHOLD, -1)
