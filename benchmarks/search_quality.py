@@ -22,7 +22,7 @@ from relspace.data.options import ReadOptions
 from relspace.data.reading import read_instances
 from relspace.model.folder.source import DEFAULT_ENCODER
 from relspace.model.vectors import unit
-from relspace.retrieval.discovery import Discovery
+from relspace.retrieval.discovery import find_groups
 from relspace.retrieval.index import Index
 from relspace.retrieval.queries import Query
 from relspace.retrieval.rows import as_floats
@@ -159,7 +159,7 @@ def b_cubed(groups: Sequence[object], labels: Sequence[object]) -> dict[str, flo
 
 def discovering(index: Index, rows: Sequence[Instance]) -> dict[str, Any]:
     """A row that is in no group counts as a group of its own."""
-    found, numbers = Discovery(index.model).groups(vectors_of(index), False), -1 - np.arange(len(rows))
+    found, numbers = find_groups(index.model, vectors_of(index), False), -1 - np.arange(len(rows))
     for number, group in enumerate(found):
         numbers[group.places] = number
     scores = b_cubed(numbers.tolist(), [row.labels for row in rows])
@@ -174,7 +174,7 @@ def discovering_among_pairs(index: Index, rows: Sequence[Instance]) -> dict[str,
         if not is_no_relation(row.labels[0])
     }
     is_related = np.array([(row.text, *sorted([row.head.start, row.tail.start])) in related for row in rows])
-    found = Discovery(index.model).groups(vectors_of(index), True)
+    found = find_groups(index.model, vectors_of(index), True)
     grouped = np.concatenate([group.places for group in found])
     return {
         "groups": len(found),

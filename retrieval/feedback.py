@@ -12,7 +12,7 @@ from relspace.model.vectors import unit
 SLOPE = 2.0
 SLOPE_VARIANCE = 0.25
 # How far the judgements may move a row's logit, and the bar, as variances.
-ROW_VARIANCE = 16.0
+ROW_VARIANCE = 64.0
 BAR_VARIANCE = 25.0
 # Where the bar starts, in those standard deviations above the mean.
 FIRST_BAR = 2.0

@@ -18,7 +18,7 @@ from relspace.model.folder.stored import load_model
 from relspace.model.relation_model import RelationModel
 from relspace.retrieval import layout
 from relspace.retrieval.answering import Answer, Answerer
-from relspace.retrieval.discovery import Discovery
+from relspace.retrieval.discovery import discover
 from relspace.retrieval.lesson import Lesson
 from relspace.retrieval.names import NameList
 from relspace.retrieval.neighbours import Neighbours
@@ -133,7 +133,7 @@ class Index:
 
     @cached_property
     def _groups(self) -> list[Record]:
-        return Discovery(self.model)(self.neighbours.rows, both_ways=self.per == "sentence")
+        return discover(self.model, self.neighbours.rows)
 
     def answer(self, queries: Sequence[Query]) -> list[Answer]:
         return self._answer(queries)
