@@ -20,6 +20,7 @@ from relspace.data.json_lines import Record, to_record
 from relspace.data.labels import is_no_relation
 from relspace.data.options import ReadOptions
 from relspace.data.reading import read_instances
+from relspace.model.devices import choose_device
 from relspace.model.folder.source import DEFAULT_ENCODER
 from relspace.model.vectors import unit
 from relspace.retrieval.discovery import find_groups
@@ -87,14 +88,13 @@ def finding(index: Index, rows: Sequence[Instance]) -> dict[str, Any]:
 def embedded(texts: list[str]) -> np.ndarray:
     from transformers import AutoModel, AutoTokenizer
 
-    tokenizer, model = (
-        AutoTokenizer.from_pretrained(SENTENCE_ENCODER),
-        AutoModel.from_pretrained(SENTENCE_ENCODER),
-    )
+    tokenizer = AutoTokenizer.from_pretrained(SENTENCE_ENCODER)
+    model = AutoModel.from_pretrained(SENTENCE_ENCODER).to(choose_device())
     vectors = np.empty((len(texts), model.config.hidden_size), np.float32)
     for part in np.array_split(np.argsort([*map(len, texts)]), len(texts) // 32 + 1):
         batch = tokenizer([texts[at] for at in part], padding=True, truncation=True, return_tensors="pt")
-        vectors[part] = (model(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(1)
+        states = model(**batch.to(model.device)).last_hidden_state
+        vectors[part] = (states * batch["attention_mask"][..., None]).sum(1).cpu()
     return unit(vectors)
 
 
@@ -136,9 +136,9 @@ def teaching(index: Index, rows: Sequence[Instance]) -> dict[str, Any]:
         true = np.array([label in row.labels for row in rows])
         for query in [label, *drawn(rows, label, TAUGHT_EXAMPLES)]:
             judged: dict[str, Any] = {"accepted": [], "rejected": []}
-            for _ in range(JUDGEMENTS):
-                (hit,) = index.search(query, 1, to_judge=True, **judged)
-                judged["accepted" if label in labels_of(hit) else "rejected"].append(hit)
+            for _ in range(JUDGEMENTS // 2):  # the page too keeps one hit ahead of the learning
+                for hit in index.search(query, 2, to_judge=True, **judged):
+                    judged["accepted" if label in labels_of(hit) else "rejected"].append(hit)
             seen = [*judged["accepted"], *judged["rejected"], *([] if query == label else [to_record(query)])]
             left = ~np.fromiter(map({*map(pair_of, seen)}.__contains__, pairs), bool)
             answers = index.answer([Query.of(query), Query.of(query, **judged)])

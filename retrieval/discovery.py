@@ -53,8 +53,7 @@ def discover(model: RelationModel, rows: Rows) -> list[Record]:
         typical = places[np.argsort(-vectors[places] @ vectors[places].mean(0), kind="stable")]
         members = [records[kept[at]] for at in typical]
         if len({each["text"] for each in members}) >= FEWEST_SENTENCES:
-            examples, (wording, share) = _examples(members), _commonest_wording(members)
-            phrase = nearest if nearest and (is_known or share < COMMON_WORDING) else wording
+            examples, phrase = _examples(members), nearest if is_known else _guessed_phrase(members, nearest)
             query = [phrase, *examples] if is_known else examples
             found.append(
                 {"phrase": phrase, "size": round(scale * len(places)), "examples": examples, "query": query}
@@ -132,11 +131,12 @@ def _wording(record: Record) -> str:
     return f"X{between}Y" if head < tail else f"Y{between}X"
 
 
-def _commonest_wording(records: Sequence[Record]) -> tuple[str, float]:
-    """And its share. One with words comes before one of punctuation alone."""
+def _guessed_phrase(records: Sequence[Record], nearest: str | None) -> str:
+    """A wording with words comes before one of punctuation alone."""
     wordings = Counter(map(_wording, records))
     best = max(wordings, key=lambda each: (any(map(str.isalpha, each[1:-1])), wordings[each]))
-    return best, wordings[best] / len(records)
+    is_common = wordings[best] >= max(FEWEST_SENTENCES, COMMON_WORDING * len(records))
+    return best if is_common or not nearest else f"akin to “{nearest}”"
 
 
 def _examples(records: Sequence[Record]) -> list[Record]:

@@ -37,7 +37,7 @@ def learn(query: np.ndarray, judged: np.ndarray, accepted: np.ndarray, sample: n
     mean = sample.mean(0)
     centred = (judged - mean).astype(np.float64)
     along = query / max(float((sample @ query).std()), 1e-6)
-    spread = max(float(np.square(sample - mean).sum(1).mean()), 1e-9)
+    spread = max(1 - float(mean @ mean), 1e-6)  # of unit vectors
     # Columns scaled so that every weight has a standard normal prior.
     scales = np.sqrt([ROW_VARIANCE / spread, SLOPE_VARIANCE, BAR_VARIANCE])
     features = np.column_stack(

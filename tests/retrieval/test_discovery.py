@@ -1,4 +1,5 @@
 import shlex
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -31,31 +32,39 @@ def test_groups_are_found_without_their_number(monkeypatch, cells):
 
 
 @pytest.fixture
-def planted(encoder, tmp_path, monkeypatch):
-    """An index of raw text, by a model whose vectors follow the verb. Only the first two phrases match."""
+def discovered(encoder, tmp_path, monkeypatch):
+    """By a model whose vectors follow the verb. Nothing known is like `and`, and `by` is undirected."""
     folder = matching_model(encoder, tmp_path / "model")
     axes = np.eye(relspace.load(folder).dimension, dtype="f4")
-    centres = {"in": axes[0], "of": axes[1], "and": axes[2]}
+    centres = {"in": axes[0], "of": axes[1], "and": axes[2], "by": unit(axes[3] + swapped(axes[3]))}
 
     def encode(_, rows, hide_names=False):
         if hide_names:
-            return np.vstack([axes[:2], swapped(axes[:1]), np.tile(axes[9], (len(rows) - 3, 1))])
+            return np.vstack([axes[:2], swapped(axes[0]), axes[3], np.tile(axes[9], (len(rows) - 4, 1))])
         return np.vstack([around(centres[row.text.split()[1]], 1, seed) for seed, row in enumerate(rows)])
 
+    def groups(*marks, labels=()):
+        texts = [(verb, n) for verb, count in (("in", 9), ("and", 30), ("by", 12)) for n in range(count)]
+        texts += [("of", number % 2) for number in range(20)]
+        rows = [parse_marked(each.format(*text)) for text in texts for each in marks]
+        build(tmp_path / "index", folder, [replace(row, labels=labels * ("by" in row.text)) for row in rows])
+        return relspace.discover(tmp_path / "index")
+
     monkeypatch.setattr(RelationModel, "encode", encode)
-    texts = [(verb, number) for verb, count in (("in", 9), ("and", 30)) for number in range(count)]
-    texts += [("of", number % 2) for number in range(20)]
-    marks = ("<e1>a</e1> {} <e2>b</e2> {}", "<e2>a</e2> {} <e1>b</e1> {}")
-    rows = [parse_marked(each.format(*text)) for text in texts for each in marks]
-    build(tmp_path / "index", folder, rows, raw_text=True)
-    return tmp_path / "index"
+    return groups
 
 
-def test_unrelated_pairs_inverses_and_a_few_sentences_make_no_group(planted):
-    (group,) = relspace.discover(planted)
+def test_of_all_pairs_the_unrelated_the_inverse_lists_and_a_few_sentences_make_no_group(discovered):
+    (group,) = discovered("<e1>a</e1> {} <e2>b</e2> {}", "<e2>a</e2> {} <e1>b</e1> {}")
     assert group["size"] == 9 and group["phrase"] in (KNOWN[0], KNOWN[2])
     assert len({each["text"] for each in group["examples"] if " in " in each["text"]}) == 3
     assert group["query"] == [group["phrase"], *group["examples"]]
+
+
+def test_marked_pairs_of_an_unknown_relation_are_named_by_their_wording(discovered):
+    unknown, known = discovered("<e1>a</e1> {} <e2>b</e2> {}", labels=("no_relation",))
+    assert (unknown["phrase"], unknown["size"], unknown["query"]) == ("X and Y", 30, unknown["examples"])
+    assert (known["phrase"], known["size"]) == (KNOWN[0], 9)
 
 
 def test_sizes_are_scaled_up_from_a_sample(compressed_index, monkeypatch):

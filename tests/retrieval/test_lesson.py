@@ -51,7 +51,7 @@ def test_a_sentence_is_offered_once(raw_index):
 
 
 @pytest.mark.parametrize("name", ["judged.jsonl", "judged.csv"])
-def test_judgements_are_rows_to_train_on(exact_index, encoder, rows, tmp_path, name):
+def test_judgements_are_rows_to_train_and_extract_with(exact_index, encoder, rows, tmp_path, name):
     lesson = relspace.open_index(exact_index).teach(rows[0])
     hits = lesson.search(6)
     lesson.accept(*hits).reject(*hits[3:])
@@ -61,3 +61,8 @@ def test_judgements_are_rows_to_train_on(exact_index, encoder, rows, tmp_path, n
     labels = [row.labels[0] for row in read_instances(tmp_path / name)]
     assert labels == ["founded"] * 3 + [no_relation_label(labels)] * 3
     assert relspace.train_classifier(tmp_path / name, encoder, recipe="prototypes").predict(hits)
+    (tmp_path / "names.txt").write_text("bill\nmicrosoft\n")
+    options = {"examples": tmp_path / name, "names": tmp_path / "names.txt", "min_score": 0}
+    assert {each["relation"] for each in relspace.extract(["bill founded microsoft."], **options)} == {
+        "founded"
+    }
