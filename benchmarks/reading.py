@@ -5,17 +5,13 @@ python -m benchmarks.reading [--copies N]
 
 import argparse
 import csv
-import os
-import subprocess
-import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import orjson
 
 from benchmarks.data import DATA
+from benchmarks.timing import run_module
 from relspace.data.json_lines import to_record
 from relspace.data.reading import read_instances
 
@@ -46,29 +42,22 @@ def write_files(folder: Path, copies: int) -> int:
     return len(rows) * copies
 
 
-def measure(folder: str, rows: int, command: str, name: str, *flags: str) -> None:
-    started = time.perf_counter()
-    words = [sys.executable, "-m", "relspace", command, name, *flags]
-    with subprocess.Popen(words, cwd=folder, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"relspace {command} {name} failed")
-    seconds, megabytes = time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
-    print(f"{command} {name:<14}{rows:>10,} rows {seconds:6.1f} s {megabytes:5.0f} MB")
+def measure(rows: int, command: str, file: Path, *flags: object) -> None:
+    use = run_module("relspace", command, file, *flags)
+    figures = f"{use.cpu_seconds:6.1f} CPU s {use.own_memory / 1e6:5.0f} MB"
+    print(f"{command} {file.name:<14}{rows:>10,} rows {figures}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--copies", type=int, default=1)
     copies = parser.parse_args().copies
-    with tempfile.TemporaryDirectory() as folder:
-        # A child's peak memory counts what its parent held, so this process stays small.
-        with ProcessPoolExecutor(1) as pool:
-            rows = pool.submit(write_files, Path(folder), copies).result()
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = write_files(folder := Path(scratch), copies)
         sizes = dict.fromkeys(("lines.jsonl", "array.json", "table.csv", "table.parquet"), rows)
         for name, size in (sizes | {"table.xlsx": WORKBOOK_ROWS}).items():
-            measure(folder, size, "convert", name, "--out", "out.jsonl", "--overwrite")
-        measure(folder, rows, "inspect", "lines.jsonl")
+            measure(size, "convert", folder / name, "--out", folder / "out.jsonl", "--overwrite")
+        measure(rows, "inspect", folder / "lines.jsonl")
 
 
 if __name__ == "__main__":

@@ -101,17 +101,18 @@ class TrainableEncoder(EncoderNetwork):
         precision: Precision = "auto",
     ) -> None:
         vocabulary, config, weights = model.vocabulary, model.config, model.weights
-        used = None
+        used, sentences = None, vocabulary.tokenizer(instances)
         if architecture := Architecture.from_config(config):
             up_to_padding = np.arange((architecture.pad_id or 0) + 1)
-            tokens = vocabulary.tokenizer(instances).tokens
-            used = np.unique(np.concatenate([up_to_padding, vocabulary.marking.ids, tokens]))
+            used = np.unique(np.concatenate([up_to_padding, vocabulary.marking.ids, sentences.tokens]))
             config, weights = with_word_table(
                 config, weights, weights[word_table_name(config, weights)][used]
             )
         super().__init__(build_encoder(config, weights).to(device), vocabulary.tokenizer, vocabulary.marking)
         self._model, self._used = model, used
-        self._bf16 = inference_dtype(precision, device, self.width) == torch.bfloat16
+        # Attention's products are as wide as the inputs are long, so a narrow encoder gains on dialogues.
+        length = int(np.minimum(sentences.lengths, self.marking.max_length).mean())
+        self._bf16 = inference_dtype(precision, device, max(self.width, length)) == torch.bfloat16
 
     def states(self, batch: PackedBatch) -> Tensor:
         if self._used is not None:
