@@ -8,8 +8,8 @@ that those files give. To ship the second stage, copy OUT/two/shipped into relsp
 
 import json
 import logging
-import random
 import sys
+import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -65,9 +65,10 @@ def main(
 
 
 def second_stage(corpus: Path, start: str, base: str, folder: Path, first: dict[str, Any]) -> None:
-    """The held-out rows, among no more of the others than the stage draws, so that a short one meets them."""
+    """The held-out rows, among only twice as many others as the stage draws, so that it meets them."""
     steps, known = max(1, int(first["steps"] * SECOND_STAGE_STEPS)), list(read_instances(corpus / "train"))
-    rows = random.Random(0).sample(known, min(len(known), steps * first["batch_size"]))
+    known.sort(key=lambda each: zlib.crc32(each.text.encode()))  # a shuffle that keeps a sentence whole
+    rows = known[: 2 * steps * first["batch_size"]]
     rows += read_instances(corpus / "held_out")
     options = first | {"steps": steps, "lr": first["lr"] * SECOND_STAGE_RATE, "seed": 2}
     wordings = corpus / "wordings_all.json"

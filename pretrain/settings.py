@@ -28,6 +28,8 @@ class Method:
     bar: float | None = None
     """The cosine that a sentence must beat to state a phrase. Only the phrases recipe has one."""
     unrelated_share: float = 0.25
+    sibling_share: float = 0.6
+    """The most of those that come from the very sentences of the batch's related pairs."""
     single_share: float = 0.08
     """Of a batch, for the sentences that are their relation's only one."""
     described_share: float = 0.4

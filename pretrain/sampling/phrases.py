@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from xxhash import xxh3_64_intdigest
 
 from relspace.data.descriptions import describe
 from relspace.data.instance import Instance
@@ -46,12 +47,14 @@ class _Labels:
 class PhraseBatches:
     def __init__(self, corpus: Corpus, training: Training, wordings: dict[str, Wordings]) -> None:
         """A relation without `wordings` goes by its label."""
-        self._facts, self._training = corpus.arrays["facts"], training
+        self._facts, self._sentences, self._training = corpus.arrays["facts"], corpus.sentences, training
         self._wordings = [wordings.get(x) or Wordings((x.replace("_", " "),)) for x in corpus.relations]
         self._pairs = RelationPairs(corpus, training.seed, training.relation_power)
         relations, sizes = self._facts["relation"], np.array(list(corpus.relations.values()))
+        keys = self._text_keys(unrelated := np.flatnonzero(relations == NO_RELATION))
+        self._unrelated_keys = np.sort(keys)
         self._pools = {
-            "unrelated": np.flatnonzero(relations == NO_RELATION),
+            "unrelated": unrelated[np.argsort(keys, kind="stable")],
             "single": corpus.arrays["by_relation"][bounds_of(sizes)[:-1][sizes == 1]],
         }
         self._symmetric = np.array([each.symmetric for each in self._wordings] + [False])
@@ -100,12 +103,25 @@ class PhraseBatches:
 
     def _rows(self, step: int) -> np.ndarray:
         """Pairs of one relation, unrelated pairs, and sentences that are their relation's only one."""
-        others = [
-            self._from_pool("unrelated", self._training.method.unrelated_share, step),
-            self._single(step),
-        ]
-        count = (self._training.sentences - sum(map(len, others))) // 2
-        return np.concatenate([self._pairs(step * count + np.arange(count))[0].ravel(), *others])
+        method = self._training.method
+        unrelated, single = self._from_pool("unrelated", method.unrelated_share, step), self._single(step)
+        count = (self._training.sentences - len(unrelated) - len(single)) // 2
+        related = self._pairs(step * count + np.arange(count))[0].ravel()
+        siblings = self._siblings(related, step)[: int(len(unrelated) * method.sibling_share)]
+        return np.concatenate([related, siblings, unrelated[len(siblings) :], single])
+
+    def _siblings(self, rows: np.ndarray, step: int) -> np.ndarray:
+        """For each row that has one, an unrelated pair of the same sentence: the hardest negative."""
+        keys = self._text_keys(rows)
+        first, last = (np.searchsorted(self._unrelated_keys, keys, side) for side in ("left", "right"))
+        some = np.flatnonzero(last > first)
+        key = key_of(self._training.seed, "siblings", step)
+        return self._pools["unrelated"][first[some] + below(key, some, (last - first)[some])]
+
+    def _text_keys(self, rows: np.ndarray) -> np.ndarray:
+        tokens, cuts = self._sentences.tokens, self._sentences.cuts
+        texts = (tokens[start:end].data for start, end in zip(cuts[rows, 0], cuts[rows, 5], strict=True))
+        return np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(rows))
 
     def _single(self, step: int) -> np.ndarray:
         return self._from_pool("single", self._training.method.single_share, step)

@@ -102,3 +102,17 @@ def test_a_base_without_a_head_learns_phrases_and_their_direction(model, sample,
     np.testing.assert_allclose(logits, logits[::-1, ::-1], atol=1e-3)
     with pytest.raises(UserError, match="phrases recipe"):
         RelationModel.load(model).match(vectors, vectors)
+
+
+def test_a_related_pair_brings_an_unrelated_one_of_its_own_sentence(model, tmp_path):
+    def row(number, tail, label):
+        return {"text": f"a of b and c {number}", "head": "a", "tail": tail, "relation": label}
+
+    rows = [x for n in range(300) for x in (row(n, "b", f"r{n % 3}"), row(n, "c", "no_relation"))]
+    (data := tmp_path / "data.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    drawn = PhraseBatches(
+        make_corpus([data], model, tmp_path / "corpus"), Training("phrases", batch_size=40), {}
+    )
+    chosen = drawn(0).rows
+    assert (chosen[:30] % 2 == 0).all() and (chosen[30:] % 2 == 1).all()
+    assert (chosen[30:36] == chosen[:6] + 1).all()
