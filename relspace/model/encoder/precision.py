@@ -40,13 +40,15 @@ log = logging.getLogger(__name__)
 
 def quicker_forms(config: dict[str, Any], device: torch.device, classifies: bool) -> Iterator[Form]:
     """Best first. In bf16 a row's rounding depends on its neighbours, too much so for a classifier."""
+    if config.get("hidden_size", 768) < NARROWEST_CPU_BF16:  # its time goes elsewhere than into products
+        return
     if device.type == "cuda":
         generation = torch.cuda.get_device_capability(device)[0]
         if not classifies and generation >= AMPERE:
             yield "bf16"
         if generation >= VOLTA:
             yield "fp16"
-    elif config.get("hidden_size", 768) >= NARROWEST_CPU_BF16:
+    else:
         # Intel's matrix unit multiplies in bf16 faster than its vector unit does in int8.
         if not classifies and "amx-bf16" in host_features():
             yield "bf16"
