@@ -46,3 +46,14 @@ def write_tiny_model(folder, family, **sizes):
         AutoModelForMaskedLM.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def write_tiny_tagger(folder):
+    from transformers import BertConfig, BertForTokenClassification
+
+    tokenizer, labels = bert_tokenizer(), dict(enumerate(["O", "B-PER", "B-ORG", "B-LOC"]))
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        config = BertConfig(vocab_size=len(tokenizer), id2label=labels, **SIZES)
+        BertForTokenClassification(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)

@@ -53,6 +53,7 @@ def main(
     parts: tuple[Part, ...] = get_args(Part),
     split: tasks.Split = "test",
     triples: int = 10_000_000,
+    epochs: int | None = None,
 ) -> None:
     """Prints a JSON line a part.
 
@@ -60,6 +61,7 @@ def main(
         out: A folder for the peer's scores, and for triples that still need a judgement.
         split: Settings were chosen on dev. The parts direction and facts have no splits.
         triples: How many `facts` merges.
+        epochs: Of fine-tuning in `direction`, if not the default.
     """
     out.mkdir(parents=True, exist_ok=True)
     jobs = {
@@ -69,7 +71,7 @@ def main(
         "entailment": lambda: entailment.compare(
             RelationModel.load(model, "cpu"), tasks.redocred(split), out / f"entailment-{split}.json"
         ),
-        "direction": lambda: direction.compare(model),
+        "direction": lambda: direction.compare(model, epochs),
         "facts": lambda: merging.measure(triples, out),
     }
     for part in parts:

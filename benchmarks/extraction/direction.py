@@ -35,8 +35,8 @@ def data_sets() -> dict[str, tuple[list[Instance], list[Instance]]]:
     return {"Re-DocRED": (_sample(train, quotas), _sample(test, quotas)), "SemEval 10%": tuple(semeval)}
 
 
-def _scores(model: str, train: list[Instance], test: list[Instance]) -> dict[str, float]:
-    classifier = relspace.train_classifier(train, model)
+def _scores(model: str, train: list[Instance], test: list[Instance], epochs: int | None) -> dict[str, float]:
+    classifier = relspace.train_classifier(train, model, epochs=epochs)
     report, both_ways = (
         relspace.evaluate(classifier, test),
         {classifier.no_relation, *classifier.decision.symmetric},
@@ -48,10 +48,10 @@ def _scores(model: str, train: list[Instance], test: list[Instance]) -> dict[str
     return {"F1": round(report.score, 1), "stay": round(100 * stay / len(right), 1)}
 
 
-def compare(model: str) -> dict[str, object]:
+def compare(model: str, epochs: int | None) -> dict[str, object]:
     found = {}
     for name, (train, test) in data_sets().items():
         with patch("relspace.finetune.supervised._with_direction", return_value=None):
-            without = _scores(model, train, test)
-        found[name] = {"default": _scores(model, train, test), "without swapped rows": without}
+            without = _scores(model, train, test, epochs)
+        found[name] = {"default": _scores(model, train, test, epochs), "without swapped rows": without}
     return found

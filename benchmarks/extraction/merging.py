@@ -1,13 +1,11 @@
 """The time and memory of `relspace facts` on made-up triples, in a process of its own."""
 
 import json
-import os
 import random
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.timing import run_module
 from relspace.data.writing import write_rows
 
 
@@ -29,24 +27,7 @@ def made_up(count: int) -> Iterator[dict[str, object]]:
 def measure(count: int, folder: Path) -> dict[str, object]:
     write_rows(source := folder / "triples.jsonl", made_up(count))
     out = folder / "facts.jsonl"
-    words = [
-        sys.executable,
-        "-m",
-        "relspace",
-        "facts",
-        "--data",
-        source,
-        "--out",
-        out,
-        "--overwrite",
-        "--json",
-    ]
-    with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
-        report = json.load(process.stdout)
-        usage = os.wait4(process.pid, 0)[2]
+    use = run_module("relspace", "facts", "--data", source, "--out", out, "--overwrite", "--json")
     for path in (source, out):
         path.unlink()
-    return report | {
-        "CPU seconds": round(usage.ru_utime + usage.ru_stime),
-        "peak MB": usage.ru_maxrss // 1024,
-    }
+    return json.loads(use.output) | {"CPU seconds": round(use.cpu_seconds), "peak MB": use.own_memory >> 20}

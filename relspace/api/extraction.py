@@ -97,6 +97,8 @@ class Extraction:
         self.candidates = candidates = Candidates(text, entities, device, encoding, source)
         types = candidates.types or candidates.source.types
         candidates.left_out -= matching_types((x for r in wanted for x in r.head_types + r.tail_types), types)
+        if any(each.is_about_amounts and not each.tail_types for each in wanted):
+            candidates.left_out = frozenset()
         self.scorer = load_scorer(model, wanted, rows, types, device)
 
     def __iter__(self) -> Iterator[Record]:

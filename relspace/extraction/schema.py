@@ -32,6 +32,12 @@ COLUMNS = {
 }
 REMARKS = ("", "note", "notes", "comment", "comments")
 YES, NO = ("true", "yes", "y", "1", "x", "symmetric"), ("false", "no", "n", "0", "asymmetric", "directed")
+ABOUT_AMOUNTS = re.compile(
+    r"\b(amount|number|how (many|much)|population|revenues?|profits?|sales|price|costs?|worth|age"
+    r"|valu(e|ed|ation)|pa(ys?|id)|raise[sd]|fined|salary|budget|percent(age)?|capacity"
+    r"|(acquired|bought|sold) for)\b",
+    re.IGNORECASE,
+)
 ANY_TYPE = ("", "*", "any")
 
 
@@ -44,6 +50,10 @@ class RelationType(NamedTuple):
     tail_types: tuple[str, ...] = ()
     symmetric: bool | None = None
     """None leaves it to the encoder."""
+
+    @property
+    def is_about_amounts(self) -> bool:
+        return ABOUT_AMOUNTS.search(f"{self.phrase} {self.description}") is not None
 
 
 def _relation(cells: Mapping[str, Any]) -> RelationType:

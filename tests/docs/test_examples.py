@@ -8,7 +8,9 @@ import pytest
 import tyro
 
 from relspace.apps.cli import main
+from relspace.extraction.options import DEFAULT_TAGGER
 from tests.docs.examples import BLOCK, CHECKOUT, PAGES, README, examples_of, follow
+from tests.tiny_models import write_tiny_tagger
 
 HUB_MODEL = "models--google--bert_uncased_L-2_H-128_A-2"
 REVISION = "0" * 40
@@ -26,6 +28,8 @@ def after_the_readme(tiny_bert, tmp_path_factory):
     shutil.copytree(tiny_bert, hub / HUB_MODEL / "snapshots" / REVISION)
     (hub / HUB_MODEL / "refs").mkdir()
     (hub / HUB_MODEL / "refs" / "main").write_text(REVISION)
+    name, revision = DEFAULT_TAGGER.split("@")
+    write_tiny_tagger(hub / f"models--{name.replace('/', '--')}" / "snapshots" / revision)
     environment = {"HF_HUB_CACHE": str(hub), "HF_HUB_OFFLINE": "1", "no_proxy": "localhost,127.0.0.1"}
     follow(README, folder, environment)
     return folder, environment

@@ -1,8 +1,16 @@
+import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import relspace
+from relspace.data.instance import Entity, Instance
+from relspace.extraction.candidates import Passage
+from relspace.extraction.distance import near_pairs
+from relspace.extraction.examples import fit_correction
+from relspace.extraction.matching import RIVAL_HEAD, PhraseScorer, against_rivals
+from relspace.extraction.schema import schema_of
 from relspace.finetune.classifier import SavableModel
 
 NAMES = [
@@ -64,3 +72,42 @@ def test_examples_name_their_relations_or_must_fit_those_given(matcher):
     assert {each["relation"] for each in extract(matcher, ["author of"], examples=examples)} == {"author of"}
     with pytest.raises(relspace.UserError, match="'author_of', which is none of the relations"):
         extract(matcher, ["founded"], examples=examples)
+
+
+def test_examples_put_their_own_sentences_right_and_easy_ones_change_nothing(matcher):
+    stated, unrelated = "<e1>Ada</e1> founded <e2>Akme</e2>.", "Of <e1>Bo</e1> in <e2>Yate</e2> was born."
+    examples = [{"text": stated, "relation": "founded"}, {"text": unrelated, "relation": "NA"}]
+    examples.append({"text": "Of <e2>Bo</e2> in <e1>Yate</e1> was born.", "relation": "NA"})
+    texts = ["Ada founded Akme.", "Of Bo in Yate was born."]
+    triples = relspace.extract(texts, examples=examples * 20, model=matcher, names=NAMES)
+    assert [(each["head"], each["tail"]) for each in triples] == [("Ada", "Akme")]
+    easy = fit_correction(np.eye(2, 8), np.array([[9.0], [-9.0]]), np.array([[1], [-1]]))
+    assert not easy.weights.any() and not easy.shifts.any()
+
+
+def test_a_weaker_head_for_the_same_tail_loses_score():
+    text, (a, b, c) = "a b c", (Entity(start, start + 1) for start in (0, 2, 4))
+    pairs = [Instance(text, a, c), Instance(text, b, c), Instance("d e f", b, c)]
+    logits = np.array([[[5.0], [-9]], [[3], [-9]], [[3], [-9]]])
+    assert against_rivals(pairs, logits)[:, 0, 0].tolist() == [5, 3 - 2 * RIVAL_HEAD, 3]
+
+
+def passage_of(text):
+    found = [
+        Entity(*x.span(), type="DATE" if x[0].isdigit() else "PER") for x in re.finditer(r"[A-Z\d]", text)
+    ]
+    return Passage("", 0, text, found, [text[each.start] for each in found])
+
+
+def test_distant_pairs_and_the_items_of_a_list_are_left_out():
+    passage = passage_of("A met B, C and D at E by F in 9")
+    pairs = {passage.full_names[a] + passage.full_names[b] for a, b in near_pairs(passage)}
+    assert pairs == {"AB", "AC", "AD", "AE", "AF", "BE", "CE", "DE", "BF", "CF", "DF", "EF", "F9"}
+
+
+def test_a_phrase_says_whether_a_date_can_be_its_tail(matcher, monkeypatch):
+    monkeypatch.setattr("relspace.extraction.phrases.SAME_RELATION_COSINE", 0.99999)
+    phrases = {"born on": True, "jailed in": True, "year of entry": True, "born in": False, "sued": False}
+    for phrase, takes_dates in phrases.items():
+        scorer = PhraseScorer(matcher, schema_of([phrase]), ["PER", "DATE"])
+        assert bool(scorer.pairs_of(passage_of("A in 9"))) == takes_dates, phrase
