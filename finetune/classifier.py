@@ -36,6 +36,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Classifier", "Prediction", "SavableModel", "with_head"]
 
+LOGITS_AT_ONCE = 2**22
+
 
 def with_head(model: StoredModel, name: HeadName, head: Head, decision: Decision, seen: Seen) -> StoredModel:
     tensors = {key: each.detach().cpu() for key, each in head.state_dict().items()}
@@ -184,8 +186,9 @@ class Classifier(SavableModel):
         instances, style = as_instances(sentences), self.marking.style
         if style and style.typed:
             check_typed(instances, style.name)
-        for start in range(0, len(instances), SENTENCES_AT_ONCE):
-            yield instances[start : start + SENTENCES_AT_ONCE]
+        size = min(SENTENCES_AT_ONCE, max(1, LOGITS_AT_ONCE // len(self.labels)))
+        for start in range(0, len(instances), size):
+            yield instances[start : start + size]
 
     def _logits(self, sentences: Iterable[Sentence]) -> Iterator[torch.Tensor | np.ndarray]:
         for part in self._parts(sentences):
