@@ -71,6 +71,10 @@ class Runtimes:
         uneven = padded([[5, 6, 7, 8, 9], [5, 6, 7]])
         return FirstOutput(self._load()).eval(), tuple(map(torch.from_numpy, uneven.values()))
 
+    def transformers(self) -> Runner:
+        module = torch.inference_mode()(self._traceable[0])
+        return lambda batch: module(*map(torch.from_numpy, batch.values())).numpy()
+
     def _openvino(self, name: str, change: Callable | None = None) -> Runner:
         import openvino as ov
 
@@ -166,6 +170,7 @@ def peer_vectors(run: Runner, model: SavableModel, rows: list[Instance]) -> np.n
 
 
 PEERS = {
+    "transformers": Runtimes.transformers,
     "OpenVINO": Runtimes.openvino,
     "OpenVINO, NNCF int8": Runtimes.openvino_calibrated,
     "OpenVINO, NNCF int8 weights": Runtimes.openvino_weights,
