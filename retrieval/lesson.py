@@ -8,7 +8,7 @@ from relspace.data.instance import Instance
 from relspace.data.json_lines import Record, to_record
 from relspace.data.writing import write_rows
 from relspace.errors import UserError
-from relspace.model.relation_model import Sentence, as_instances
+from relspace.model.relation_model import as_instances
 from relspace.retrieval.keys import pair_key
 from relspace.retrieval.queries import Examples, Query
 
@@ -32,16 +32,17 @@ class Lesson:
         self._index, self._query, self._options = index, query, options
         self._judged: dict[int, tuple[Instance, bool]] = {}
 
-    def accept(self, *hits: Sentence) -> "Lesson":
-        """These hits, or marked sentences, have the relation."""
+    def accept(self, *hits: Examples) -> "Lesson":
+        """These hits, marked sentences or lists of them have the relation."""
         return self._judge(hits, True)
 
-    def reject(self, *hits: Sentence) -> "Lesson":
+    def reject(self, *hits: Examples) -> "Lesson":
         """These do not."""
         return self._judge(hits, False)
 
-    def _judge(self, hits: tuple[Sentence, ...], verdict: bool) -> "Lesson":
-        self._judged |= {pair_key(each): (each, verdict) for each in as_instances(hits, "hits")}
+    def _judge(self, hits: tuple[Examples, ...], verdict: bool) -> "Lesson":
+        rows = [row for each in hits for row in (each if isinstance(each, list) else [each])]
+        self._judged |= {pair_key(each): (each, verdict) for each in as_instances(rows, "hits")}
         return self
 
     def search(self, k: int = 10) -> list[Record]:

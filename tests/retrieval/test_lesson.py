@@ -54,7 +54,7 @@ def test_a_sentence_is_offered_once(raw_index):
 def test_judgements_are_rows_to_train_and_extract_with(exact_index, encoder, rows, tmp_path, name):
     lesson = relspace.open_index(exact_index).teach(rows[0])
     hits = lesson.search(6)
-    lesson.accept(*hits).reject(*hits[3:])
+    lesson.accept(hits).reject(*hits[3:])
     with pytest.raises(relspace.UserError, match="name the relation"):
         lesson.rows()
     lesson.save(tmp_path / name, "founded")
