@@ -31,7 +31,7 @@ SWAPPED_SHARE = 0.5
 
 def symmetric_labels(rows: Sequence[Instance], decision: Decision) -> list[str]:
     """Those that say so by their name, and those that the rows give to pairs in both orders."""
-    facts = defaultdict(set)
+    facts = defaultdict[tuple[str, str], set[str]](set)
     for row in rows:
         head, tail = (each.id or name_key(row.name(each)) for each in (row.head, row.tail))
         if head != tail:

@@ -10,7 +10,7 @@ from relspace.data.instance import Instance
 from relspace.extraction.candidates import Passage
 from relspace.extraction.distance import near_pairs
 from relspace.extraction.entity_types import family, is_value, matching_types
-from relspace.extraction.examples import fit_correction
+from relspace.extraction.examples import example_truth, fit_correction
 from relspace.extraction.phrases import encode_schema
 from relspace.extraction.schema import RelationType
 from relspace.extraction.triples import ScoredPair, reversed_pair
@@ -62,15 +62,9 @@ class PhraseScorer:
         self._allowed = cache(self._allowed_for)
         self._correction = None
         if examples:
-            vectors = self._vectors(examples)
-            rows = vectors.reshape(-1, model.dimension)
-            truth = self._truth(examples).reshape(len(rows), -1)
-            self._correction = fit_correction(rows, model.match(rows, self._phrases), truth)
-
-    def _truth(self, examples: Sequence[Instance]) -> np.ndarray:
-        """A reversed example may state another relation of the schema, so only its own is known."""
-        stated = np.array([[each.label in row.labels for each in self._schema] for row in examples])
-        return np.stack([2 * stated - 1, stated * (2 * self._both_ways - 1)], 1)
+            pairs, truth = example_truth(examples, [each.label for each in schema], self._both_ways)
+            vectors = self._vectors(pairs).reshape(len(truth), -1)
+            self._correction = fit_correction(vectors, model.match(vectors, self._phrases), truth)
 
     def _allowed_for(self, head: str | None, tail: str | None) -> np.ndarray:
         """Which relations the types allow. A value is a head only where the schema says so."""

@@ -8,7 +8,7 @@ import relspace
 from relspace.data.instance import Entity, Instance
 from relspace.extraction.candidates import Passage
 from relspace.extraction.distance import near_pairs
-from relspace.extraction.examples import fit_correction
+from relspace.extraction.examples import example_truth, fit_correction
 from relspace.extraction.matching import RIVAL_HEAD, PhraseScorer, against_rivals
 from relspace.extraction.schema import schema_of
 from relspace.finetune.classifier import SavableModel
@@ -74,12 +74,14 @@ def test_examples_name_their_relations_or_must_fit_those_given(matcher):
         extract(matcher, ["founded"], examples=examples)
 
 
-def test_examples_put_their_own_sentences_right_and_easy_ones_change_nothing(matcher):
+def test_examples_put_their_own_sentences_right_and_easy_ones_change_nothing(matcher, monkeypatch):
+    monkeypatch.setattr("relspace.extraction.examples.RIDGE", 1e-4)  # a random encoder's vectors are alike
+    monkeypatch.setattr("relspace.extraction.examples.SHIFT_SHARE", 0)
     stated, unrelated = "<e1>Ada</e1> founded <e2>Akme</e2>.", "Of <e1>Bo</e1> in <e2>Yate</e2> was born."
     examples = [{"text": stated, "relation": "founded"}, {"text": unrelated, "relation": "NA"}]
     examples.append({"text": "Of <e2>Bo</e2> in <e1>Yate</e1> was born.", "relation": "NA"})
     texts = ["Ada founded Akme.", "Of Bo in Yate was born."]
-    triples = relspace.extract(texts, examples=examples * 20, model=matcher, names=NAMES)
+    triples = relspace.extract(texts, examples=examples, model=matcher, names=NAMES)
     assert [(each["head"], each["tail"]) for each in triples] == [("Ada", "Akme")]
     easy = fit_correction(np.eye(2, 8), np.array([[9.0], [-9.0]]), np.array([[1], [-1]]))
     assert not easy.weights.any() and not easy.shifts.any()
@@ -111,3 +113,11 @@ def test_a_phrase_says_whether_a_date_can_be_its_tail(matcher, monkeypatch):
     for phrase, takes_dates in phrases.items():
         scorer = PhraseScorer(matcher, schema_of([phrase]), ["PER", "DATE"])
         assert bool(scorer.pairs_of(passage_of("A in 9"))) == takes_dates, phrase
+
+
+def test_rows_about_one_pair_are_merged():
+    a, b = Entity(0, 1), Entity(2, 3)
+    rows = [Instance("a b", b, a, ("x",)), Instance("a b", b, a, ("both",)), Instance("c d", a, b)]
+    pairs, truth = example_truth(rows, ["x", "y", "both"], np.array([False, False, True]))
+    assert [(each.text, each.head) for each in pairs] == [("a b", a), ("c d", a)]
+    assert truth.tolist() == [[-1, 0, 1], [1, -1, 1], [-1, -1, -1], [0, 0, -1]]
