@@ -5,20 +5,31 @@ Weights are scaled by output and activations by token, so no row's result depend
 
 import math
 import threading
+from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from relspace.kernels import int8_simd, simd
-from relspace.kernels.int8_simd import PANEL
-from relspace.kernels.simd import LANES
+from relspace.kernels.tiles import LANES, PANEL
 
 CACHE_LINE = 64
+NARROW = frozenset({"avx2", "fma", "avxvnni"})
+WIDE = frozenset({"avx2", "fma", "avx512f", "avx512bw", "avx512vl", "avx512dq", "avx512vnni"})
+
+
+def cpu_features() -> frozenset[str]:
+    """None without llvmlite, which is installed only where it can be of use."""
+    if not find_spec("llvmlite"):
+        return frozenset()
+    from relspace.kernels.simd import host_features
+
+    return host_features()
 
 
 def instruction_set() -> frozenset[str] | None:
     """The widest that the kernels can use on this processor."""
-    return next((each for each in (int8_simd.WIDE, int8_simd.NARROW) if each <= simd.host_features()), None)
+    return next((each for each in (WIDE, NARROW) if each <= cpu_features()), None)
 
 
 def fits(width: int, inner: int, head_size: int) -> bool:
@@ -82,8 +93,8 @@ class Int8Linear:
 class Int8Operations(threading.local):
     """A result lasts until its thread calls the same method again, so that the same memory stays in cache."""
 
-    def __init__(self, library: simd.Library) -> None:
-        """`library` has the machine code of `int8_simd`."""
+    def __init__(self, library: Callable[..., None]) -> None:
+        """`library` is a `simd.Library` of the machine code of `int8_simd`."""
         self._run, self._buffers = library, dict[str, tuple[np.ndarray, int]]()
 
     def _room(self, name: str, rows: int, width: int) -> tuple[np.ndarray, int]:

@@ -12,7 +12,6 @@ from relspace.kernels import simd
 from relspace.kernels.simd import (
     FLOATS,
     INTS,
-    LANES,
     Pointer,
     Value,
     Variable,
@@ -24,6 +23,7 @@ from relspace.kernels.simd import (
     polynomial,
     spread,
 )
+from relspace.kernels.tiles import LANES, PANEL
 
 Floats = Annotated[Pointer, simd.FLOAT]
 Bytes = Annotated[Pointer, simd.BYTE]
@@ -33,11 +33,7 @@ Indices = Annotated[Pointer, simd.INDEX]
 Index = Annotated[Value, simd.INDEX]
 Float = Annotated[Value, simd.FLOAT]
 
-PANEL = 64
-"""Outputs whose weights are stored together."""
 TILE_ROWS, KEYS_AT_ONCE = 6, 8
-NARROW = frozenset({"avx2", "fma", "avxvnni"})
-WIDE = frozenset({"avx2", "fma", "avx512f", "avx512bw", "avx512vl", "avx512dq", "avx512vnni"})
 # Fitted: (Phi(x) - 1/2) / x in powers of x squared, which leaves GELU within 2e-4; and 2**x near zero.
 PHI_LIMIT = 4.0
 PHI = [
@@ -212,8 +208,8 @@ def attend(
 
 def machine_code(features: frozenset[str]) -> bytes:
     products = {
-        "product": _product(features == WIDE, False),
-        "product_gelu": _product(features == WIDE, True),
+        "product": _product("avx512f" in features, False),
+        "product_gelu": _product("avx512f" in features, True),
     }
     return simd.machine_code(
         {"quantize": quantize, "add_norm": add_norm, "attend": attend, **products}, features

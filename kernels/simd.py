@@ -14,7 +14,8 @@ from typing import Any, Union
 import numpy as np
 from llvmlite import binding, ir
 
-LANES = 16
+from relspace.kernels.tiles import LANES
+
 TRIPLE = binding.get_process_triple()
 FLOAT, INT, INDEX, BYTE = ir.FloatType(), ir.IntType(32), ir.IntType(64), ir.IntType(8)
 FLOATS, INTS, BYTES = (ir.VectorType(each, LANES) for each in (FLOAT, INT, BYTE))

@@ -1,8 +1,12 @@
-"""How the attention kernel divides a batch. NumPy only, so that samplers need no torch."""
+"""How the kernels divide their work. NumPy only, so that samplers need no torch."""
 
 import numpy as np
 
 TILE = 64
+LANES = 16
+"""The numbers in a vector of the CPU's kernels."""
+PANEL = 64
+"""The outputs whose int8 weights are stored together."""
 
 
 def plan_tiles(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

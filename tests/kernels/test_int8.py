@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from relspace.kernels import int8, int8_simd, simd
+from relspace.kernels import int8
 
 pytestmark = pytest.mark.skipif(not int8.instruction_set(), reason="needs a processor with VNNI")
 WIDTHS = st.sampled_from([64, 128, 192])
@@ -17,6 +17,8 @@ WIDTHS = st.sampled_from([64, 128, 192])
 
 @functools.cache
 def operations(features=None):
+    from relspace.kernels import int8_simd, simd
+
     return int8.Int8Operations(simd.Library(int8_simd.machine_code(features or int8.instruction_set())))
 
 
@@ -63,11 +65,11 @@ def test_attention_stays_within_a_sentence(lengths, heads, size):
     np.testing.assert_allclose(found, torch.cat(expected), atol=2e-4)
 
 
-@pytest.mark.skipif(not simd.host_features() >= int8_simd.WIDE | int8_simd.NARROW, reason="needs both kinds")
+@pytest.mark.skipif(not int8.cpu_features() >= int8.WIDE | int8.NARROW, reason="needs both kinds")
 def test_both_instruction_sets_give_the_same_bits():
     x, results = normal(23, 128), []
     record = fitted(normal(384, 128) / 8, normal(384), x)
-    for run in map(operations, (int8_simd.WIDE, int8_simd.NARROW)):
+    for run in map(operations, (int8.WIDE, int8.NARROW)):
         mixed = run.attend(run.linear(x, record, gelu=True), np.array([0, 4, 23]), 2)
         results.append(run.add_norm(mixed, x, normal(2, 128), 1e-12))
     np.testing.assert_array_equal(*results)

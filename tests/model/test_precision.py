@@ -29,7 +29,7 @@ ROWS = list(read_instances(SAMPLE))
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(precision, "host_features", frozenset)  # so that bf16 is never on offer
+    monkeypatch.setattr(precision, "cpu_features", frozenset)  # so that bf16 is never on offer
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +101,7 @@ def test_predict_and_search_start_without_torch_which_may_still_follow(wide_bert
     script = f"""
 import sys, relspace.model.encoder.precision
 from relspace.apps.cli import main
-relspace.model.encoder.precision.host_features = frozenset
+relspace.model.encoder.precision.cpu_features = frozenset
 assert main(["predict", "--model", "model", "--data", "{SAMPLE}"]) == 0
 assert main(["search", "--index", "index", "<e1>a</e1> wrote <e2>b</e2>"]) == 0
 model = relspace.load("model")
@@ -111,6 +111,11 @@ assert model.network.width == 256 and relspace.load("copy").predict(["<e1>a</e1>
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_without_llvmlite_a_model_runs_in_fp32(wide_bert, monkeypatch):
+    monkeypatch.setitem(sys.modules, "llvmlite", None)
+    assert relspace.load(wide_bert, "cpu").precision == "fp32"
 
 
 @needs_vnni
@@ -138,7 +143,7 @@ def test_a_classifier_and_an_index_keep_their_answers(wide_bert, tmp_path, monke
     ],
 )
 def test_a_cpu_is_offered_only_what_it_gains_by(monkeypatch, features, width, encoding, classifying):
-    monkeypatch.setattr(precision, "host_features", lambda: features)
+    monkeypatch.setattr(precision, "cpu_features", lambda: features)
     monkeypatch.setattr("relspace.kernels.int8.instruction_set", lambda: features & {"vnni"})
     config = {"model_type": "bert", "hidden_size": width}
     assert [[*quicker_forms(config, CPU, each)] for each in (False, True)] == [encoding, classifying]

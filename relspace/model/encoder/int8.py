@@ -8,10 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
-import llvmlite
 import numpy as np
 
-from relspace.kernels import int8, int8_simd, simd
+from relspace.kernels import int8
 from relspace.model.devices import CPU
 from relspace.model.encoder.architecture import Architecture
 from relspace.model.inputs.packing import PackedBatch
@@ -28,13 +27,16 @@ LINEARS = ("qkv", "mix", "up", "down")
 @functools.cache
 def source_version() -> tuple[str, ...]:
     """What was made by other code is not taken from the cache."""
-    return tuple(
-        checksum(Path(file)) for file in (simd.__file__, int8_simd.__file__, int8.__file__, __file__)
-    )
+    kernels = (Path(int8.__file__).with_name(f"{name}.py") for name in ("tiles", "simd", "int8_simd", "int8"))
+    return tuple(map(checksum, [*kernels, Path(__file__)]))
 
 
 @functools.cache
 def operations() -> int8.Int8Operations:
+    import llvmlite
+
+    from relspace.kernels import int8_simd, simd
+
     features = int8.instruction_set()
     assert features, "this processor has no VNNI"
     key = "machine code", sorted(features), simd.TRIPLE, llvmlite.__version__, source_version()

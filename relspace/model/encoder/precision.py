@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 import xxhash
 
-from relspace.kernels.simd import host_features
+from relspace.kernels.int8 import cpu_features
 from relspace.model.devices import NARROWEST_CPU_BF16, Precision
 from relspace.model.encoder import int8
 from relspace.model.encoder.architecture import Architecture
@@ -50,11 +50,11 @@ def quicker_forms(config: dict[str, Any], device: torch.device, classifies: bool
             yield "fp16"
     else:
         # Intel's matrix unit multiplies in bf16 faster than its vector unit does in int8.
-        if not classifies and "amx-bf16" in host_features():
+        if not classifies and "amx-bf16" in cpu_features():
             yield "bf16"
         if (model := Architecture.from_config(config)) and int8.takes_int8(model):
             yield "int8"
-        if not classifies and "avx512bf16" in host_features():
+        if not classifies and "avx512bf16" in cpu_features():
             yield "bf16"
 
 
