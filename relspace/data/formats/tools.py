@@ -238,7 +238,7 @@ def _triple_rows(record: Record, options: ReadOptions) -> Iterator[Record]:
                 yield triple | {"text": text, "predicate": label, "object": name, "object_type": kind}
         else:
             has_label = find_column(list(triple), LABEL)
-            row: Record = {TPLINKER_KEYS.get(key, key): value for key, value in triple.items()}
+            row = {TPLINKER_KEYS.get(key, str(key)): value for key, value in triple.items()}
             yield row | {"text": text} | ({} if has_label else {"label": triple.get("type")})
 
 
