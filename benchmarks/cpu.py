@@ -25,7 +25,7 @@ ROWS: suite.Rows = {
     "encode-roberta": partial(encoding.encode, texts=Texts(256, model="roberta"), targets=STOCK),
     "pretrain-64": partial(pretraining.step, work=Work(64, 100, model="small"), targets=TUNED),
     "pretrain-256": partial(pretraining.step, work=Work(256, 40, model="small"), targets=TUNED),
-    "pretrain-base": partial(cpu_training.step, work=Work(128, 4), targets=TWICE, least_share=0.6),
+    "pretrain-base": partial(cpu_training.step, work=Work(64, 5), targets=TWICE, least_share=0.6),
     "pretrain-narrow": partial(
         cpu_training.step, work=Work(128, 7, model="narrow"), targets=TWICE, least_share=0.5
     ),

@@ -86,6 +86,7 @@ def test_a_folder_without_weights_gets_random_ones(bench, tiny_bert, tmp_path):
     bench = Bench(bench.device, {"base": str(tmp_path / "bare")}, tmp_path)
     assert bench.model_title("base") == "bare (2 x 32, random weights)"
     assert bench.model_title("large") == "bare (4 x 48, random weights)"
+    assert bench.model_title("narrow") == "bare (1 x 16, random weights)"
 
 
 def test_the_sampler_row_draws_the_same_batch_on_ray(bench, monkeypatch):
