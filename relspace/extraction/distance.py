@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import accumulate, pairwise
 
 from relspace.extraction.candidates import Passage
-from relspace.extraction.entity_types import family, is_value
+from relspace.extraction.entity_types import attribute_kind, family, is_value
 
 LIST_GAP = re.compile(r"""["”'’]? ?(,|;|,? ?(and|or))\s["“'‘]? ?(the )?""")
 # The most names that may stand between a pair: by whether it holds a value, and then the first name.
@@ -23,12 +23,13 @@ def near_pairs(passage: Passage) -> list[tuple[int, int]]:
     )
     groups = [0, *accumulate(not link for link in links)]
     sizes, values = Counter(groups), [is_value(each.type) for each in entities]
-    named = sorted({group for group, value in zip(groups, values, strict=False) if not value})
+    named = sorted({group for group, x in zip(groups, entities, strict=False) if not attribute_kind(x.type)})
 
     def is_near(a: int, b: int) -> bool:
         if groups[a] == groups[b]:
             return sizes[groups[a]] < SHORTEST_LIST or family(entities[a].type) in ("LOC", None)
         between = sum(groups[a] < group < groups[b] for group in named)
-        return between <= MOST_BETWEEN[values[a] or values[b], named[0] in (groups[a], groups[b])]
+        is_first = named[:1] in ([groups[a]], [groups[b]])
+        return between <= MOST_BETWEEN[values[a] or values[b], is_first]
 
     return [pair for pair in passage.pairs() if is_near(*pair)]

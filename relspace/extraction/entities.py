@@ -1,8 +1,8 @@
 """ScoredPair entities in raw text: from a list of names, with spaCy, or with a hub NER model."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,11 @@ from relspace.data.instance import Entity
 from relspace.data.sentences import split_sentences
 from relspace.errors import UserError
 from relspace.extraction.options import DEFAULT_TAGGER, TextOptions
-from relspace.extraction.values import VALUE_TYPES, with_values
+from relspace.extraction.values import AMOUNT_TYPES, PATTERN_TYPES, with_values
 from relspace.extraction.whole_names import Tagged
+
+if TYPE_CHECKING:
+    from relspace.extraction.tagger import Tagger
 
 Finder = Callable[[list[str]], list[list[Entity]]]
 """For each text, its mentions in order and without overlaps."""
@@ -116,23 +119,35 @@ def spacy_pipeline(name: str) -> EntitySource:
     return EntitySource(find, frozenset(x for name in taggers for x in language.pipe_labels.get(name, ())))
 
 
-def hub_tagger(name: str, device: str | None, values: bool = False) -> EntitySource:
-    """With `values`, patterns add dates and amounts."""
+def _tagger(name: str, device: str | None) -> "Tagger":
     from relspace.model.folder.source import check_model
 
     check_model(name)
     from relspace.extraction.tagger import Tagger
 
-    tagger = Tagger(name, device)
-    if not values:
-        return EntitySource(_by_sentence(tagger), frozenset(tagger.types))
-    find = _by_sentence(lambda sentences: map(with_values, sentences, tagger(sentences)))
-    return EntitySource(find, VALUE_TYPES.union(tagger.types), VALUE_TYPES - {"DATE"})
+    return Tagger(name, device)
+
+
+def hub_tagger(name: str, device: str | None) -> EntitySource:
+    tagger = _tagger(name, device)
+    return EntitySource(_by_sentence(tagger), frozenset(tagger.types))
+
+
+def _may_hold_a_pair(sentence: str) -> bool:
+    """The default tagger finds next to no names in lower case."""
+    rest = sentence.partition(" ")[2]
+    return not rest.islower() or any(map(str.isdigit, rest))
 
 
 @lru_cache(maxsize=1)
 def default_tagger(device: str | None) -> EntitySource:
-    return hub_tagger(DEFAULT_TAGGER, device, values=True)
+    tagger = _tagger(DEFAULT_TAGGER, device)
+
+    def tag(sentences: list[str]) -> Iterator[list[Tagged]]:
+        tagged = tagger([*filter(_may_hold_a_pair, sentences)])
+        return (with_values(each, next(tagged)) if _may_hold_a_pair(each) else [] for each in sentences)
+
+    return EntitySource(_by_sentence(tag), PATTERN_TYPES.union(tagger.types), AMOUNT_TYPES)
 
 
 def entity_source(

@@ -31,6 +31,11 @@ def is_value(kind: str | None) -> bool:
     return family(kind) in VALUES
 
 
+def attribute_kind(kind: str | None) -> str | None:
+    """DATE, NUM or NORP for what describes an entity, as a value or a nationality does."""
+    return family(kind) if is_value(kind) else "NORP" if kind == "NORP" else None
+
+
 def matching_types(wanted: Iterable[str], known: Collection[str]) -> frozenset[str]:
     """Those of a source's types that `wanted` means. A narrow type that the source lacks means its family."""
     found = set[str]()

@@ -9,7 +9,7 @@ from scipy.special import expit
 from relspace.data.instance import Instance
 from relspace.extraction.candidates import Passage
 from relspace.extraction.distance import near_pairs
-from relspace.extraction.entity_types import family, is_value, matching_types
+from relspace.extraction.entity_types import attribute_kind, matching_types
 from relspace.extraction.examples import example_truth, fit_correction
 from relspace.extraction.phrases import encode_schema
 from relspace.extraction.schema import RelationType
@@ -56,8 +56,7 @@ class PhraseScorer:
     ) -> None:
         self._model, self._schema, self.device_type = model, schema, model.device.type
         self._types = [[matching_types(x, types) for x in (r.head_types, r.tail_types)] for r in schema]
-        self._phrases, self._both_ways, takes_dates = encode_schema(model, schema)
-        self._takes = {"DATE": takes_dates, "NUM": np.array([each.is_about_amounts for each in schema])}
+        self._phrases, self._both_ways, self._takes = encode_schema(model, schema)
         self.symmetric = frozenset(x.label for x, both in zip(schema, self._both_ways, strict=True) if both)
         self._allowed = cache(self._allowed_for)
         self._correction = None
@@ -67,11 +66,11 @@ class PhraseScorer:
             self._correction = fit_correction(vectors, model.match(vectors, self._phrases), truth)
 
     def _allowed_for(self, head: str | None, tail: str | None) -> np.ndarray:
-        """Which relations the types allow. A value is a head only where the schema says so."""
-        untyped = self._takes.get(family(tail) or "", np.ones(len(self._schema), bool))
+        """Which relations the types allow. An attribute is a head only where the schema says so."""
+        untyped = self._takes.get(attribute_kind(tail) or "", np.ones(len(self._schema), bool))
         return np.array(
             [
-                (head is None or head in heads if heads else not is_value(head))
+                (head is None or head in heads if heads else not attribute_kind(head))
                 and (tail is None or tail in tails if tails else fits)
                 for (heads, tails), fits in zip(self._types, untyped, strict=True)
             ]

@@ -68,13 +68,17 @@ class ClassifierScorer:
     def __call__(self, pairs: list[Instance], min_score: float) -> Iterator[ScoredPair]:
         if (style := self._model.marking.style) and style.typed:
             pairs = [replace(each, head=_typed(each.head), tail=_typed(each.tail)) for each in pairs]
-        for number, answer in enumerate(self._model.predict([*pairs, *map(reversed_pair, pairs)])):
+        rows = [*pairs, *map(reversed_pair, pairs)]
+        for number, answer in enumerate(self._model.predict(rows)):
             if answer.relation != self._model.no_relation and answer.score >= min_score:
-                for label in answer.relations:
+                scores = {answer.relation: answer.score}
+                if len(answer.relations) > 1:
+                    (scores,) = self._model.probabilities([rows[number]])
+                for label, score in ((x, scores[x]) for x in answer.relations if scores[x] >= min_score):
                     reverse = number >= len(pairs)
                     if (inverse := inverse_of(label)) and inverse < label:  # all as (e1,e2)
                         label, reverse = inverse, not reverse
-                    yield ScoredPair(number % len(pairs), reverse, label, answer.score)
+                    yield ScoredPair(number % len(pairs), reverse, label, score)
 
 
 def _record(passage: Passage, head: int, tail: int, finding: ScoredPair, symmetric: bool) -> Record:

@@ -1,4 +1,4 @@
-"""Dates and amounts in English text, by patterns. Taggers of names find neither."""
+"""Dates, amounts and nationalities in English text, by patterns. A CoNLL tagger has no type for them."""
 
 import re
 
@@ -22,10 +22,28 @@ VALUE = re.compile(
     )(?!\w|[.,]\d)""",
     re.VERBOSE,
 )
-VALUE_TYPES = frozenset(VALUE.groupindex)
+NATIONALITY = re.compile(
+    r"""((North|South|East|West|Latin|Native|Anglo|African)(ern)?[ -])?
+    ( Afghan|African|Albanian|Algerian|American|Arab|Argentine|Argentinian|Armenian|Asian|Australian|Austrian
+    | Bangladeshi|Belarusian|Belgian|Bolivian|Bosnian|Brazilian|British|Bulgarian|Burmese|Canadian|Chilean
+    | Chinese|Colombian|Croatian|Cuban|Czech|Danish|Dutch|Egyptian|English|Estonian|Ethiopian|European
+    | Filipino|Finnish|French|Georgian|German|Ghanaian|Greek|Hungarian|Icelandic|Indian|Indonesian|Iranian
+    | Iraqi|Irish|Israeli|Italian|Jamaican|Japanese|Kenyan|Korean|Latvian|Lebanese|Lithuanian|Malaysian
+    | Mexican|Moroccan|Nepalese|Nigerian|Norwegian|Pakistani|Palestinian|Peruvian|Polish|Portuguese|Romanian
+    | Russian|Saudi|Scottish|Senegalese|Serbian|Singaporean|Slovak|Slovenian|Soviet|Spanish|Sri\ Lankan
+    | Swedish|Swiss|Syrian|Taiwanese|Thai|Tunisian|Turkish|Ugandan|Ukrainian|Uruguayan|Venezuelan
+    | Vietnamese|Welsh )s?(-born|-based|-[A-Z]\w+)?""",
+    re.VERBOSE,
+)
+PATTERN_TYPES = frozenset([*VALUE.groupindex, "NORP"])
+AMOUNT_TYPES = PATTERN_TYPES - {"DATE", "NORP"}
 
 
 def with_values(text: str, names: list[Tagged]) -> list[Tagged]:
     """The names, and the values that lie outside them, in order."""
+    names = [
+        (a, b, "NORP" if kind == "MISC" and NATIONALITY.fullmatch(text, a, b) else kind)
+        for a, b, kind in names
+    ]
     values = [(*found.span(), str(found.lastgroup)) for found in VALUE.finditer(text)]
     return sorted(names + [x for x in values if all(x[1] <= start or end <= x[0] for start, end, _ in names)])

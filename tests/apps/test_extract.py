@@ -134,3 +134,14 @@ def test_spacy_finds_typed_entities(tmp_path):
     (tmp_path / "a.txt").write_text("It rained 😀. Bill Gates founded Microsoft.")
     pairs, _ = pairs_of(tmp_path, spacy="en_core_web_sm", entity_types=("PERSON", "ORG"))
     assert pairs == [("Bill Gates", "Microsoft"), ("Microsoft", "Bill Gates")]
+
+
+def test_each_label_of_a_multi_label_answer_is_a_triple_with_its_own_score(model, inputs):
+    classifier = relspace.load(model)
+    classifier.decision = replace(classifier.decision, loss="multi-label", no_relation=None)
+    classifier.no_relation = None
+    triples = relspace.extract(["Ada met Dr. Bo."], model=classifier, names=inputs[1])
+    wanted = [
+        scores[x["relation"]] for x, scores in zip(triples, classifier.probabilities(triples), strict=True)
+    ]
+    assert len(triples) > 2 and [x["score"] for x in triples] == pytest.approx(wanted, abs=1e-3)

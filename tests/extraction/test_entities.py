@@ -122,8 +122,9 @@ def test_a_token_classifier_gives_the_answers_of_transformers(family, tiny_bert,
 
 def test_the_default_tagger_gives_whole_names_and_dates():
     text = "J. K. Rowling was born in Yate on 31 July 1965. Apple Inc. paid $3 billion for Beats."
+    text += " She is British."
     (found,) = entities.entity_source(TextOptions(), "cpu").find([text])
     assert [(text[each.start : each.end], each.type) for each in found] == [
         *(("J. K. Rowling", "PER"), ("Yate", "LOC"), ("31 July 1965", "DATE")),
-        *(("Apple Inc.", "ORG"), ("$3 billion", "MONEY"), ("Beats", "ORG")),
+        *(("Apple Inc.", "ORG"), ("$3 billion", "MONEY"), ("Beats", "ORG"), ("British", "NORP")),
     ]
