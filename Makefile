@@ -8,7 +8,7 @@ TORCH_INDEXES ?= https://download.pytorch.org/whl
 PINNED := $(shell grep '^torch==' constraints.txt)+$(TORCH)
 EXTRA := $(if $(filter cpu,$(TORCH)),cpu,gpu)
 INSTALLED := .venv/installed-$(TORCH)
-export DATA
+export DATA TEXT
 
 .PHONY: setup demo test lint
 

@@ -1,5 +1,6 @@
 """The package as users get it: from a wheel or a git URL, outside the checkout."""
 
+import csv
 import os
 import subprocess
 import sys
@@ -57,9 +58,9 @@ def test_both_installs_hold_every_source_file_under_one_name(clone, from_wheel, 
         assert {path.name.partition("-")[0] for path in site.iterdir()} == {"bin", "relspace"}
 
 
-def test_the_demo_runs_from_the_wheel(from_wheel, tiny_bert, tmp_path):
+def test_the_demo_runs_from_the_wheel_on_the_real_built_in_encoder(from_wheel, tmp_path):
     path = f"{from_wheel / 'bin'}:{PROGRAMS}:{os.environ['PATH']}"
-    settings = {"PATH": path, "PYTHONPATH": str(from_wheel), "MODEL": str(tiny_bert), "STEPS": "20"}
+    settings = {"PATH": path, "PYTHONPATH": str(from_wheel), "XDG_CACHE_HOME": str(tmp_path / "cache")}
     options = {"cwd": tmp_path, "env": os.environ | settings}
     assert str(from_wheel) in run(
         sys.executable, "-c", "import relspace; print(relspace.__file__)", **options
@@ -67,8 +68,13 @@ def test_the_demo_runs_from_the_wheel(from_wheel, tiny_bert, tmp_path):
 
     shown = run("bash", LAUNCH / "demo.sh", **options)
     (out,) = tmp_path.glob("runs/demo-*")
-    assert {path.name for path in out.iterdir()} == {"run", "classifier", "index"}
-    assert "accuracy" in shown.partition("$ relspace evaluate")[2]
+    with (out / "triples.csv").open(encoding="utf-8-sig") as file:
+        assert {(row["head"], row["relation"], row["tail"]) for row in csv.DictReader(file)} == {
+            ("Mira Olsen", "born in", "Bergen"),
+            ("Tidewater Labs", "founded by", "Mira Olsen"),
+            ("Tidewater Labs", "subsidiary of", "Orion Group"),
+        }
+    assert shown.partition("$ relspace search")[2].count("founder") >= 5
 
 
 def test_spacy_finds_the_component_without_an_import(from_wheel, tmp_path):
