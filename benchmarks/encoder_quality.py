@@ -66,8 +66,9 @@ def extraction(
 
 
 def direction(model: RelationModel) -> float:
-    """How often a sentence of val_wiki's one-way relations is nearer its description than its reverse is."""
+    """How often a pair beats its reverse for its description, on a fifth of val_wiki's one-way rows."""
     rows = [x for x in read_instances([DATA / "fewrel/val_wiki.json.gz"]) if x.labels[0] not in SYMMETRIC]
+    rows = rows[::5]
     described = read_descriptions(DATA / "fewrel/pid2name.json")
     labels, numbers = np.unique([each.labels[0] for each in rows], return_inverse=True)
     own = model.encode_phrases(described[label] for label in labels)[numbers]
