@@ -49,6 +49,7 @@ ROWS: suite.Rows = {
     "contrastive-512": contrastive(512, 1),
     "contrastive-4096": contrastive(4096, 1),
     "kernel-gelu": partial(kernels.gelu, targets=COMPILER),
+    "kernel-feed-forward": partial(kernels.feed_forward, targets=COMPILER),
     "kernel-residual-norm": partial(kernels.residual_norm, targets=COMPILER),
     "kernel-cross-entropy": partial(kernels.cross_entropy, rows=4096, width=768, targets=COMPILER),
     "fused-encoder": partial(pretraining.fused_encoder, work=HEADLINE),

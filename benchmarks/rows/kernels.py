@@ -12,6 +12,7 @@ from benchmarks.bench import Bench, Distance, largest_relative
 from benchmarks.peers_pretraining import plain_contrastive
 from benchmarks.report import OURS, Outcome
 from benchmarks.timing import clocked, median_time
+from relspace.kernels import feed_forward as fused
 from relspace.kernels.contrastive import contrastive_loss
 from relspace.kernels.cross_entropy import linear_cross_entropy
 from relspace.kernels.dropout import Dropout
@@ -112,6 +113,28 @@ def gelu(bench: Bench, targets: Targets) -> None:
         return functional.gelu(functional.linear(*layer))
 
     _compare(bench, linear_gelu, plain, inputs, targets, 6 * rows * 4 * WIDTH**2)
+
+
+def feed_forward(bench: Bench, targets: Targets) -> None:
+    """Also against our own kernels beside cuBLAS's products, which other GPUs than Hopper take."""
+    rows, inner = bench.sized(TOKENS, 64), 4 * WIDTH
+    _describe(bench, f"the feed-forward half of a layer, {rows:,} rows")
+    shapes = (rows, WIDTH), (inner, WIDTH), (inner,), (WIDTH, inner), (WIDTH,), (WIDTH,), (WIDTH,)
+    inputs, noise = _random(bench, *shapes, scale=0.2), Dropout(0.0, torch.tensor(1, device=bench.device))
+
+    def ours(x: Tensor, *weights: Tensor) -> Tensor:
+        return fused.feed_forward(x, *weights[:4], x, Norm(*weights[4:], 1e-12), noise)[0]
+
+    def apart(x: Tensor, *weights: Tensor) -> Tensor:
+        wide = linear_gelu(x, *weights[:2])
+        return linear_residual_norm(wide, *weights[2:4], x, Norm(*weights[4:], 1e-12), noise)[0]
+
+    def plain(x: Tensor, *weights: Tensor) -> Tensor:
+        mixed = x + functional.linear(functional.gelu(functional.linear(x, *weights[:2])), *weights[2:4])
+        return functional.layer_norm(mixed, (WIDTH,), *weights[4:], 1e-12)
+
+    _compare(bench, ours, plain, inputs, targets, 12 * rows * inner * WIDTH)
+    bench.enter("cuBLAS and the GELU kernel", partial(_measure, bench, apart, inputs), rows, 1)
 
 
 def residual_norm(bench: Bench, targets: Targets) -> None:

@@ -38,7 +38,7 @@ def after_the_readme(tiny_bert, tmp_path_factory):
 def test_the_readme_leaves_what_the_manual_goes_on_from(after_the_readme):
     folder, _ = after_the_readme
     assert {path.name for path in folder.iterdir()} == {"examples", "launch", "runs"}
-    assert {"cp", "classifier", "index"} <= {path.name for path in (folder / "runs").iterdir()}
+    assert {"first.ttl", "classifier", "index"} <= {path.name for path in (folder / "runs").iterdir()}
 
 
 @pytest.mark.parametrize(
