@@ -50,10 +50,13 @@ def percent(values: Any) -> float:
 
 
 def index_of(rows: Sequence[Instance], folder: Path, model: str) -> Index:
+    """One that an earlier run made of the first rows gets the others."""
+    if not (folder / "index.json").exists():
+        return relspace.build_index(rows, folder, model)
+    if len(index := relspace.open_index(folder)) > len(rows):
+        raise SystemExit(f"{folder} has more rows than were asked for; choose another --work")
     return (
-        relspace.open_index(folder)
-        if (folder / "index.json").exists()
-        else relspace.build_index(rows, folder, model)
+        index if len(index) == len(rows) else relspace.add_to_index(rows[len(index) :], folder, model=model)
     )
 
 
@@ -188,6 +191,7 @@ def main(
     model: str = DEFAULT_ENCODER,
     first_stage: str | None = None,
     pairs: Path = PAIRS,
+    documents: int | None = None,
     unseen: Path = UNSEEN,
     parts: tuple[Literal["find", "peer", "teach", "discover"], ...] = ("find", "peer", "teach", "discover"),
 ) -> None:
@@ -197,16 +201,20 @@ def main(
         model: The encoder that searches `pairs`.
         first_stage: An encoder that was trained on no relation of `unseen`. Without it, those are left out.
         pairs: Documents in DocRED's format, or their pairs.
+        documents: Use only the first of them.
         unseen: Labelled sentences to teach and discover on.
         parts: What to measure.
     """
     work.mkdir(parents=True, exist_ok=True)
     rows, report = list(read_instances(pairs)), dict[str, Any](targets=TARGETS)
+    chosen = set(list(dict.fromkeys(document(row.id) for row in rows))[:documents])
+    rows = [row for row in rows if document(row.id) in chosen]
+    report |= {"documents": len(chosen), "pairs": len(rows)}
     if "find" in parts:
         index = index_of(rows, work / "pairs", model)
         report |= {"find": finding(index, rows), "groups_of_pairs": discovering_among_pairs(index, rows)}
     if "peer" in parts:
-        report["sentence_encoder"] = finding_sentences(rows, work / "sentences.npy")
+        report["sentence_encoder"] = finding_sentences(rows, work / f"sentences-{len(chosen)}.npy")
     if first_stage and {"teach", "discover"} & set(parts):
         rows = list(read_instances(unseen, NAMES))
         index = index_of(rows, work / "unseen", first_stage)

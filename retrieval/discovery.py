@@ -82,8 +82,13 @@ def find_groups(model: RelationModel, vectors: np.ndarray, all_pairs: bool) -> l
         key = nearest.phrase if is_known else number
         places = np.union1d(places, found[key].places) if key in found else places
         found[key] = RowGroup(places, nearest.phrase, is_known)
-    groups = sorted(found.values(), key=lambda each: -len(each.places))
-    return _one_way(groups, vectors) if all_pairs and groups and model.marking.mirrored else groups
+    groups = list(found.values())
+    if all_pairs and groups and model.marking.mirrored:
+        commonest = [each.phrase for each in relations]
+        groups = _one_way(
+            sorted(groups, key=lambda x: (not x.is_known, commonest.index(x.nearest or ""))), vectors
+        )
+    return sorted(groups, key=lambda each: -len(each.places))
 
 
 def _records(rows: Rows, block: np.ndarray) -> list[Record]:
@@ -113,7 +118,7 @@ def _reversed(phrase: str) -> str:
 
 
 def _one_way(groups: list[RowGroup], vectors: np.ndarray) -> list[RowGroup]:
-    """Without each group that is the reverse of a larger one."""
+    """Without each group that is the reverse of an earlier one."""
     means = np.array([vectors[each.places].mean(0) for each in groups])
     is_reverse = np.tril(unit(swapped(means)) @ unit(means).T > REVERSE, -1)
     kept = np.zeros(len(groups), bool)

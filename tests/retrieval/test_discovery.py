@@ -56,7 +56,7 @@ def discovered(encoder, tmp_path, monkeypatch):
 
 def test_of_all_pairs_the_unrelated_the_inverse_lists_and_a_few_sentences_make_no_group(discovered):
     (group,) = discovered("<e1>a</e1> {} <e2>b</e2> {}", "<e2>a</e2> {} <e1>b</e1> {}")
-    assert group["size"] == 9 and group["phrase"] in (KNOWN[0], KNOWN[2])
+    assert group["size"] == 9 and group["phrase"] == KNOWN[0]
     assert len({each["text"] for each in group["examples"] if " in " in each["text"]}) == 3
     assert group["query"] == [group["phrase"], *group["examples"]]
 
