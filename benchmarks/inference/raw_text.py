@@ -22,7 +22,7 @@ from benchmarks.inference.peers import Runner, Runtimes, encoder_runtimes, peer_
 from benchmarks.timing import cpu_clocked
 from relspace.extraction import tagger
 from relspace.extraction.candidates import Candidates
-from relspace.extraction.entities import hub_tagger
+from relspace.extraction.entities import default_tagger
 from relspace.extraction.options import DEFAULT_TAGGER, TextOptions
 from relspace.model.folder.source import DEFAULT_ENCODER, local_path
 from relspace.model.inputs.packing import PackedBatch
@@ -71,7 +71,7 @@ def main(model: str = DEFAULT_ENCODER, documents: int = 1000, converted: Path | 
             kept / "tagger",
         )
         with patched(tagger, PackedTokenClassifier=lambda *_: PeerTagger(names.openvino())):
-            source = hub_tagger(DEFAULT_TAGGER, "cpu", values=True)
+            source = default_tagger.__wrapped__("cpu")  # past its cache, which relspace will use
         phrases, spent = ours.encode_phrases(RELATIONS), {}
 
         def peer(some: list[str]) -> None:
