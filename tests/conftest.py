@@ -72,6 +72,7 @@ def stand_in_builtin(tiny_bert, tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         stored = load_model(tiny_bert)
         mirrored = replace(stored.vocabulary, marking=stored.vocabulary.marking.mirror())
+        base = {"stage": "base encoder", "model": "google/bert_uncased_L-2_H-128_A-2", "hub": True}
         stand_in = replace(stored, vocabulary=mirrored, matching={"bar": 0.5, "temperature": 0.05})
-        save_model(stand_in, builtin.cached_path())
+        save_model(replace(stand_in, history=[base]), builtin.cached_path())
         yield
