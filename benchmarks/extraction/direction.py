@@ -31,8 +31,8 @@ def data_sets() -> dict[str, tuple[list[Instance], list[Instance]]]:
     train, test = (f"redocred/{split}_revised.json.gz" for split in ("dev", "test"))
     counts = Counter(x.labels[0] for x in read_instances(DATA / train) if len(x.labels) == 1)
     quotas = {label: 200 if label == "NA" else 40 for label, _ in counts.most_common(RELATIONS + 1)}
-    semeval = (list(read_instances(DATA / "semeval" / name)) for name in ("train_0.1.txt", "test.txt"))
-    return {"Re-DocRED": (_sample(train, quotas), _sample(test, quotas)), "SemEval 10%": tuple(semeval)}
+    few, rest = (list(read_instances(DATA / "semeval" / name)) for name in ("train_0.1.txt", "test.txt"))
+    return {"Re-DocRED": (_sample(train, quotas), _sample(test, quotas)), "SemEval 10%": (few, rest[::3])}
 
 
 def _scores(model: str, train: list[Instance], test: list[Instance], epochs: int | None) -> dict[str, float]:
