@@ -53,7 +53,6 @@ CROSSRE = {
     "usage": ("uses", "one thing makes use of another"),
     "win-defeat": ("wins", "wins, loses or is nominated for a prize, contest or war"),
 }
-CROSSRE_ONE_IN = 5
 
 
 class LabelledTask(NamedTuple):
@@ -70,6 +69,10 @@ class LabelledTask(NamedTuple):
             Passage("", 0, text, [spans[x] for x in sorted(spans)], [str(x) for x in sorted(spans)])
             for text, spans in found.items()
         ]
+
+    def thinned(self, one_in: int) -> "LabelledTask":
+        kept = set(list(dict.fromkeys(row.text for row in self.rows))[::one_in])
+        return self._replace(rows=[row for row in self.rows if row.text in kept])
 
     def examples(self, count: int, seed: int) -> list[Instance]:
         """So many of each relation, and of none."""
@@ -113,12 +116,11 @@ def semeval(split: Split) -> LabelledTask:
 
 
 def crossre(split: Split) -> LabelledTask:
-    """Every fifth sentence. Its pairs that are unrelated in both directions are the negative examples."""
+    """Pairs that are unrelated in both directions are the negative examples."""
     rows, train = (
         _only(list(read_instances(sorted(DATA.glob(f"crossre/*-{name}.json")))), CROSSRE)
         for name in (split, "train")
     )
-    kept = set(list(dict.fromkeys(row.text for row in rows))[::CROSSRE_ONE_IN])
     related = {(row.text, row.tail.start, row.head.start) for row in train if row.labels}
     train = [row for row in train if row.labels or (row.text, row.head.start, row.tail.start) not in related]
-    return LabelledTask(_schema(CROSSRE), [row for row in rows if row.text in kept], train)
+    return LabelledTask(_schema(CROSSRE), rows, train)
