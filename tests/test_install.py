@@ -74,7 +74,7 @@ def test_the_demo_runs_from_the_wheel_on_the_real_built_in_encoder(from_wheel, t
             ("Tidewater Labs", "founded by", "Mira Olsen"),
             ("Tidewater Labs", "subsidiary of", "Orion Group"),
         }
-    assert shown.partition("$ relspace search")[2].count("founder") >= 5
+    assert shown.partition("$ relspace search")[2].count("[founded]") == 5
 
 
 def test_spacy_finds_the_component_without_an_import(from_wheel, tmp_path):
