@@ -1,6 +1,5 @@
 """Teaches direction: a row whose head and tail are swapped must not keep a one-way label."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -12,18 +11,13 @@ from torch import Tensor
 from relspace.data.identity import name_key
 from relspace.data.instance import Instance
 from relspace.data.labels import in_words
+from relspace.data.wordings import SYMMETRIC_NAME
 from relspace.finetune.decision import Decision
 from relspace.finetune.network import Network
 from relspace.metrics.classification import DIRECTION
 from relspace.model.devices import upload
 from relspace.model.inputs.tokenizing import Tokenized
 
-SYMMETRIC_NAME = re.compile(
-    r"(is |has )?(spouse|married|marriage|sibling|partner|friend|relative|cousin|neighbou?r|ally|colleague"
-    r"|rival|competitor|competes|collaborates|twinned|sister city|(shares )?border|adjacent|merged|alias"
-    r"|synonym|alternate name|other family|similar|related|compare|conjunction|interact(ion)?|association"
-    r"|opposite|same)s?( of| to| with| as)?"
-)
 BOTH_WAYS_SHARE = 0.25
 # Below 1, so that a label whose direction cannot be told from the sentence stays the likeliest either way.
 SWAPPED_SHARE = 0.5

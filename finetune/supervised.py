@@ -85,7 +85,13 @@ def check_job(job: Job, rows: Sequence[Instance], test: Sequence[Instance] = ())
         needs = "an encoder, the class-means head and the marking C+M or OnlyC"
         raise UserError(f"{flag('descriptions')} needs {needs}")
     if job.model:
-        job.model.vocabulary.with_max_length(recipe.window)
+        own, form = job.model.vocabulary.with_max_length(recipe.window).marking, FORMS[recipe.form]
+        alike = own == own.mirror() and form.markers == "tokens" and form.mention != "type"
+        if alike and recipe.head in ("pooler", "rbert-no-ent"):
+            raise UserError(
+                f"this encoder marks head and tail alike, so the head {recipe.head}, which reads neither, "
+                f"cannot tell their order; add {flag('marking', 'punct')}"
+            )
 
 
 def choose_loss(recipe: Recipe, rows: Sequence[Instance]) -> LossName:

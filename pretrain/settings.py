@@ -1,7 +1,7 @@
 """What a pre-training job is told. Quick to import, and checked on construction."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -44,7 +44,7 @@ RECIPES = {
     # MTB adds the masked-LM losses of a pair's two sides.
     "mtb": Method(temperature=1.0, cosine=False, group_size=2, by_entity_pair=True, masked_lm_weight=2.0),
     # Every rank scores all sentences against all phrases, which bounds the batch.
-    "phrases": Method(batch_size=512, bar=0.5, largest_batch=8192),
+    "phrases": Method(bar=0.5, largest_batch=8192),
 }
 
 
@@ -75,14 +75,15 @@ class CorpusOptions:
 class Training:
     """What is learnt. A resumed run must repeat these."""
 
-    recipe: Literal["cp", "authors", "paper", "mtb", "phrases"] = "cp"
+    recipe: Literal["cp", "authors", "paper", "mtb", "phrases"] | None = None
     """cp: cosine, negatives from the whole batch. authors: negatives within groups of 64.
     paper: dot product, one positive. mtb: matching the blanks, which needs no labels.
-    phrases: also learns direction, no relation, and to match the wordings of --descriptions."""
+    phrases: also learns direction, no relation, and to match the wordings of --descriptions.
+    By default phrases for the built-in encoder, and cp for any other."""
     steps: int = 2000
     """Optimizer steps."""
     batch_size: int | None = None
-    """Sentences a step over all ranks: 256, or 4,096 for the authors' recipe and 512 for phrases."""
+    """Sentences a step over all ranks: 256, or 4,096 for the authors' recipe."""
     lr: float = 3e-5
     """Peak learning rate. It falls linearly to 0."""
     warmup_steps: int | None = None
@@ -120,7 +121,7 @@ class Training:
             relation_power=(0, 1),
             seed=(0, 2**63 - 1),
         )
-        method = RECIPES[self.recipe]
+        method = self.method
         warmup = self.steps // 10 if method.warmup_steps is None else method.warmup_steps
         defaults = {
             "batch_size": method.batch_size,
@@ -131,13 +132,14 @@ class Training:
             if getattr(self, name) is None:
                 object.__setattr__(self, name, value)
         if self.sentences % (multiple := method.group_size or 2):
-            raise UserError(f"--batch-size must be a multiple of {multiple} for the {self.recipe} recipe")
+            recipe = self.recipe or "cp"
+            raise UserError(f"--batch-size must be a multiple of {multiple} for the {recipe} recipe")
         if method.by_entity_pair and self.relation_power != 1:
             raise UserError("--relation-power does not apply to the mtb recipe, which ignores relations")
 
     @property
     def method(self) -> Method:
-        return RECIPES[self.recipe]
+        return RECIPES[self.recipe or "cp"]
 
     @property
     def sentences(self) -> int:
@@ -205,6 +207,9 @@ class PretrainingJob:
     read: ReadOptions = field(default_factory=ReadOptions)
 
     def __post_init__(self) -> None:
+        if self.training.recipe is None:  # any other recipe would cost the built-in encoder its phrases
+            training = replace(self.training, recipe="phrases" if self.model == DEFAULT_ENCODER else "cp")
+            object.__setattr__(self, "training", training)
         if self.descriptions and self.training.recipe not in ("cp", "phrases"):
             raise UserError(f"--descriptions needs the cp or the phrases recipe, not {self.training.recipe}")
         if self.corpus.max_per_pair and self.training.method.by_entity_pair:

@@ -109,7 +109,7 @@ def train(
             dispatch.switch_off(fault)
             tell(f"all ranks run without the fast kernels: {fault}")
         reporter = stack.enter_context(reporting(job.out, training, done, ranks, terminal))
-        snapshots = Snapshots(job, inputs, stored, engine, ranks, fault)
+        snapshots = Snapshots(replace(job, training=training), inputs, stored, engine, ranks, fault)
         Loop(job, ranks, engine, stream, stop, reporter, snapshots).run(done)
 
 

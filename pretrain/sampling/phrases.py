@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest
 
 from relspace.data.descriptions import describe
 from relspace.data.instance import Instance
-from relspace.data.wordings import Wordings
+from relspace.data.wordings import Wordings, wordings_of
 from relspace.model.inputs.packing import bounds_of, concatenated_ranges
 from relspace.pretrain.corpus.stored import NO_RELATION, Corpus
 from relspace.pretrain.sampling.pairs import RelationPairs
@@ -48,7 +48,7 @@ class PhraseBatches:
     def __init__(self, corpus: Corpus, training: Training, wordings: dict[str, Wordings]) -> None:
         """A relation without `wordings` goes by its label."""
         self._facts, self._sentences, self._training = corpus.arrays["facts"], corpus.sentences, training
-        self._wordings = [wordings.get(x) or Wordings((x.replace("_", " "),)) for x in corpus.relations]
+        self._wordings = [wordings.get(x) or wordings_of(x) for x in corpus.relations]
         self._pairs = RelationPairs(corpus, training.seed, training.relation_power)
         relations, sizes = self._facts["relation"], np.array(list(corpus.relations.values()))
         keys = self._text_keys(unrelated := np.flatnonzero(relations == NO_RELATION))

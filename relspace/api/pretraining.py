@@ -7,6 +7,7 @@ from typing import Any
 from relspace.api.inputs import as_files
 from relspace.data.inputs import Data
 from relspace.data.options import ReadOptions
+from relspace.errors import UserError
 from relspace.model.folder.source import DEFAULT_ENCODER
 from relspace.pretrain.settings import CorpusOptions, Execution, PretrainingJob, Training
 from relspace.runtime.arguments import require, take, take_all
@@ -53,6 +54,8 @@ def pretrain_encoder(
     read = take_all(ReadOptions, options, Training, Execution, CorpusOptions)
     parts = {"data": data, "exclude": exclude, "exclude_relations": exclude_relations, "dev": dev}
     with as_files(read, **parts) as (read, (files, excluded, by_relation, scored)):
+        if len(scored) > 1:
+            raise UserError(f"dev takes one file, not {len(scored)}")
         job = PretrainingJob(
             data=files,
             model=str(model),

@@ -153,6 +153,13 @@ def _columns(header: list[str]) -> list[int | None]:
     return [label, name, description]
 
 
+def column_cells(path: Path, name: str, encoding: str | None) -> list[str]:
+    """Of a table of descriptions, a cell for each relation. They are empty if there is no such column."""
+    _, header, _, rows, _ = open_table(path, _fit, encoding)
+    columns = [number for number, cell in enumerate(header or ()) if bare(cell) == name]
+    return ["".join(cells[n].strip() for n in columns[:1] if n < len(cells)) for _, cells in rows]
+
+
 def _table_rows(source: Path | Items, encoding: str | None) -> Iterator[Row]:
     origin, header, line, unread, _ = open_table(source, _fit, encoding)
     rows = list(unread)

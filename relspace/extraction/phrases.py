@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from relspace.data.descriptions import describe
+from relspace.data.wordings import SYMMETRIC_NAME
 from relspace.extraction.schema import RelationType
-from relspace.finetune.direction import SYMMETRIC_NAME
 from relspace.model.builtin import known_relations
 from relspace.model.relation_model import RelationModel
 from relspace.model.vectors import swapped, unit

@@ -11,6 +11,7 @@ from relspace.data.files import quote
 from relspace.data.inputs import Data, Items, one_input
 from relspace.data.labels import CONTROL_CHARACTER, check_spellings, in_words, tidy
 from relspace.data.tables import bare, open_table
+from relspace.data.wordings import NO, YES
 from relspace.errors import UserError, flag
 
 MOST_RELATIONS, LONGEST_PHRASE = 10_000, 1_000
@@ -31,7 +32,6 @@ COLUMNS = {
     "symmetric": ("symmetric", "symmetry", "symmetrical", "issymmetric", "undirected"),
 }
 REMARKS = ("", "note", "notes", "comment", "comments")
-YES, NO = ("true", "yes", "y", "1", "x", "symmetric"), ("false", "no", "n", "0", "asymmetric", "directed")
 ABOUT_AMOUNTS = re.compile(
     r"\b(amount|number|how (many|much)|population|revenues?|profits?|sales|price|costs?|worth|age"
     r"|valu(e|ed|ation)|pa(ys?|id)|raise[sd]|fined|salary|budget|percent(age)?|capacity"

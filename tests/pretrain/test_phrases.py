@@ -12,7 +12,7 @@ from relspace.model.relation_model import RelationModel
 from relspace.model.vectors import swapped
 from relspace.pretrain.phrase_loss import phrase_loss
 from relspace.pretrain.sampling.phrases import NOT_STATED, STATED, UNKNOWN, PhraseBatches
-from relspace.pretrain.settings import Training
+from relspace.pretrain.settings import PretrainingJob, Training
 from tests.pretrain.corpora import make_corpus, write_facts
 
 WORDINGS = {
@@ -20,6 +20,7 @@ WORDINGS = {
     "author": Wordings(("written by", "X was made by Y"), 1),
     "spouse": Wordings(("married",), symmetric=True),
 }
+SYMMETRIC = ("spouse", "rival_of")  # one is declared, and one known by its name
 FACTS = [(f"h{i}", f"t{i}", label) for i, label in enumerate([*WORDINGS, "no_relation"] * 6)]
 FACTS += [("a", "b", "rival_of"), ("t0", "h0", "no_relation")]
 
@@ -44,7 +45,7 @@ def expected(row, phrase, is_reversed):
     }[words]
     if FACTS[row][:2] == ("t0", "h0") and is_reversed and "founder" in says:
         return UNKNOWN  # another sentence says so of the two
-    return STATED if label in says and (label == "spouse" or not is_reversed) else NOT_STATED
+    return STATED if label in says and (label in SYMMETRIC or not is_reversed) else NOT_STATED
 
 
 def test_the_truth_follows_direction_symmetry_and_shared_wordings(batches):
@@ -54,7 +55,7 @@ def test_the_truth_follows_direction_symmetry_and_shared_wordings(batches):
         wanted = [[expected(row, x, way) for x in phrases] for way in (False, True) for row in rows]
         assert truth.tolist() == wanted
         along, against = classes.reshape(2, -1)
-        assert (along == against).tolist() == [FACTS[row][2] == "spouse" for row in rows]
+        assert (along == against).tolist() == [FACTS[row][2] in SYMMETRIC for row in rows]
         assert len(set(classes[classes < 0])) == 2 * sum(FACTS[row][2] == "no_relation" for row in rows) == 16
         seen |= {x.text for x in phrases}
     assert {"X founded by Y . who began it", "X founded by Y .", "X rival of Y ."} < seen
@@ -77,7 +78,9 @@ def test_wordings_come_from_any_descriptions_file(tmp_path):
     entries = {"P1": ["born in", "a . b"], "P2": {"name": "x", "wordings": ["wed"], "symmetric": True}}
     (path := tmp_path / "w.json").write_text(json.dumps(entries))
     found = [wordings for _, wordings in read_wordings(path).values()]
-    assert found == [Wordings(("X born in Y",), 1, "a . b"), Wordings(("wed",), symmetric=True)]
+    assert found == [Wordings(("born in",), 1, "a . b"), Wordings(("wed",), symmetric=True)]
+    (table := tmp_path / "w.csv").write_text("label,name,symmetric\nspouse,,\n\nP3,rival of,Yes\nP4,wrote,\n")
+    assert [each.symmetric for _, each in read_wordings(table).values()] == [True, True, False]
     path.write_text(json.dumps({"P2": {"name": "x", "wordings": "wed"}}))
     with pytest.raises(UserError, match="'P2': wordings must be a list"):
         read_wordings(path)
@@ -116,3 +119,15 @@ def test_a_related_pair_brings_an_unrelated_one_of_its_own_sentence(model, tmp_p
     chosen = drawn(0).rows
     assert (chosen[:30] % 2 == 0).all() and (chosen[30:] % 2 == 1).all()
     assert (chosen[30:36] == chosen[:6] + 1).all()
+
+
+def test_the_built_in_encoder_keeps_its_recipe_by_default(tmp_path):
+    def recipe(**options):
+        return PretrainingJob(data=(), out=tmp_path, **options).training.recipe
+
+    assert (recipe(), recipe(model="other"), recipe(training=Training("cp"))) == ("phrases", "cp", "cp")
+
+
+def test_a_head_that_reads_no_marker_is_refused_on_a_mirrored_encoder(sample):
+    with pytest.raises(UserError, match="marks head and tail alike"):
+        relspace.train_classifier(sample, head="pooler")
