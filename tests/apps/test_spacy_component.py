@@ -32,7 +32,7 @@ def triples(doc):
 @pytest.mark.parametrize("sentences", [True, False])
 def test_a_doc_gets_the_relations_of_each_sentence_and_keeps_them(files, sentences):
     nlp = pipeline(files, sentences)
-    doc, empty = nlp.pipe([TEXT.replace(". ef", ".\n\nef"), ""])
+    doc, empty = nlp.pipe([TEXT.replace(". ", ".\n\n"), ""])
     assert ("ab", "wrote", "cd", "PER") in triples(doc) and triples(empty) == []
     assert all(
         {head, tail} in ({"ab", "cd"}, {"ef", "gh"}) and label != "NA"

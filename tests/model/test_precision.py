@@ -109,7 +109,8 @@ assert "torch" not in sys.modules
 model.save("copy")
 assert model.network.width == 256 and relspace.load("copy").predict(["<e1>a</e1> of <e2>b</e2>"])
 """
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    words = [sys.executable, "-P", "-c", script]  # the cache, in this folder, is also called relspace
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
