@@ -77,7 +77,8 @@ class PhraseBatches:
         self._says = sparse.csc_array((np.ones(len(places[0]), bool), places), (len(counts), 2 * len(gists)))
 
     def __call__(self, step: int) -> PhraseBatch:
-        rows = self._rows(step)
+        single = self._from_pool("single", self._training.method.single_share, step)
+        rows = np.concatenate([others := self._rows(step, self._training.sentences - len(single)), single])
         facts = self._facts[rows]
         relations = facts["relation"].astype(np.int64)
         # Each relation gets one of its own wordings, perhaps with its description, and then any of them.
@@ -87,7 +88,7 @@ class PhraseBatches:
         defined = np.zeros(chosen.shape, bool)
         defined[:, 0] = uniform(key_of(key), present) < self._training.method.described_share
         wanted = np.ones(chosen.shape, bool)
-        wanted[:, 1] = np.isin(present, relations[: -len(self._single(step)) or None])
+        wanted[:, 1] = np.isin(present, relations[: len(others)])
         owners, chosen, defined = present.repeat(2)[wanted.ravel()], chosen[wanted], defined[wanted]
         entries = [self._wordings[owner] for owner in owners]
         defined &= [bool(entry.description) for entry in entries]
@@ -101,14 +102,14 @@ class PhraseBatches:
         meanings = self._meanings[self._starts[owners] + chosen]
         return PhraseBatch(rows, phrases, classes, self._truth(facts, meanings, owners, defined))
 
-    def _rows(self, step: int) -> np.ndarray:
-        """Pairs of one relation, unrelated pairs, and sentences that are their relation's only one."""
+    def _rows(self, step: int, size: int) -> np.ndarray:
+        """Pairs of one relation, and then unrelated pairs."""
         method = self._training.method
-        unrelated, single = self._from_pool("unrelated", method.unrelated_share, step), self._single(step)
-        count = (self._training.sentences - len(unrelated) - len(single)) // 2
+        unrelated = self._from_pool("unrelated", method.unrelated_share, step)
+        count = (size - len(unrelated)) // 2
         related = self._pairs(step * count + np.arange(count))[0].ravel()
         siblings = self._siblings(related, step)[: int(len(unrelated) * method.sibling_share)]
-        return np.concatenate([related, siblings, unrelated[len(siblings) :], single])
+        return np.concatenate([related, siblings, unrelated[len(siblings) :]])
 
     def _siblings(self, rows: np.ndarray, step: int) -> np.ndarray:
         """For each row that has one, an unrelated pair of the same sentence: the hardest negative."""
@@ -122,9 +123,6 @@ class PhraseBatches:
         tokens, cuts = self._sentences.tokens, self._sentences.cuts
         texts = (tokens[start:end].data for start, end in zip(cuts[rows, 0], cuts[rows, 5], strict=True))
         return np.fromiter(map(xxh3_64_intdigest, texts), np.uint64, len(rows))
-
-    def _single(self, step: int) -> np.ndarray:
-        return self._from_pool("single", self._training.method.single_share, step)
 
     def _from_pool(self, name: str, share: float, step: int) -> np.ndarray:
         """An even number of rows. A small pool gives no more than twice its share of the corpus."""
